@@ -13,7 +13,10 @@ from flowkit.model.settings import REQUIRED, settings_of
 from flowkit.model.test_format import FlowTest
 from flowkit.model.unit import Unit
 
-_FIRST_GROUPS = ("time", "shape", "state", "code", "files", "network", "data", "flows")
+_FIRST_GROUPS = (
+    *("time", "shape", "window", "keyed", "code", "files"),
+    *("network", "sql", "kafka", "devo", "flows"),
+)
 
 
 def describe_unit(name: str, cls: type[Unit]) -> dict[str, Any]:

@@ -8,16 +8,18 @@ if TYPE_CHECKING:
     from flowkit_units.code.command import Command
     from flowkit_units.code.function import Function
     from flowkit_units.code.job import Job
-    from flowkit_units.data.devo_query import DevoQuery
-    from flowkit_units.data.devo_sink import DevoSink
-    from flowkit_units.data.kafka_sink import KafkaSink
-    from flowkit_units.data.kafka_source import KafkaSource
-    from flowkit_units.data.sql_query import SqlQuery
-    from flowkit_units.data.table_sink import TableSink
+    from flowkit_units.devo.query import DevoQuery
+    from flowkit_units.devo.sink import DevoSink
     from flowkit_units.files.sink import Sink
     from flowkit_units.files.source import Source
     from flowkit_units.flows.publish import Publish
     from flowkit_units.flows.subscribe import Subscribe
+    from flowkit_units.kafka.sink import KafkaSink
+    from flowkit_units.kafka.source import KafkaSource
+    from flowkit_units.keyed.dedupe import Dedupe
+    from flowkit_units.keyed.join import Join
+    from flowkit_units.keyed.lookup import Lookup
+    from flowkit_units.keyed.reducer import Reducer
     from flowkit_units.network.email_sink import EmailSink
     from flowkit_units.network.http import Http
     from flowkit_units.network.webhook import Webhook
@@ -27,15 +29,13 @@ if TYPE_CHECKING:
     from flowkit_units.shape.repeater import Repeater
     from flowkit_units.shape.split import Split
     from flowkit_units.shape.switch import Switch
-    from flowkit_units.state.dedupe import Dedupe
-    from flowkit_units.state.join import Join
-    from flowkit_units.state.lookup import Lookup
-    from flowkit_units.state.reducer import Reducer
-    from flowkit_units.state.window import Window
+    from flowkit_units.sql.query import SqlQuery
+    from flowkit_units.sql.sink import TableSink
     from flowkit_units.time.delay import Delay
     from flowkit_units.time.generator import Generator
     from flowkit_units.time.scheduler import Scheduler
     from flowkit_units.time.tick import Tick
+    from flowkit_units.window.unit import Window
 
 __all__ = [
     "Command",

@@ -1,1 +1,0 @@
-"""Units for databases, Kafka and Devo."""

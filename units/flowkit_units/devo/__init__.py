@@ -1,0 +1,1 @@
+"""Units that query and write to Devo."""

@@ -1,0 +1,1 @@
+"""Units that read and write Kafka topics."""

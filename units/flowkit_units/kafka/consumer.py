@@ -1,0 +1,258 @@
+"""A member of a consumer group: what it owns, where it reads from, and what it commits."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, TopicPartition
+
+from flowkit_units.kafka.client import ClientLog
+from flowkit_units.kafka.merge import Partition, Record, release_oldest
+
+Positions = dict[str, int]
+"""The offset of the next message, by `topic/partition`."""
+
+_BATCH = 1000
+_HELD_BYTES = 16 * 1024 * 1024
+_BYTES_PER_RECORD = 500
+_SECONDS_PER_POLL = 0.1
+_SECONDS_FOR_AN_ANSWER = 10
+_SECONDS_FOR_A_CHECKPOINT = 30
+_HOPELESS = (
+    KafkaError._AUTHENTICATION,
+    KafkaError.SASL_AUTHENTICATION_FAILED,
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.INCONSISTENT_GROUP_PROTOCOL,
+)
+
+
+@dataclass(frozen=True)
+class Wishes:
+    topics: list[str]
+    from_latest: bool
+    """Whether a partition that has no position yet is read from its end."""
+    bounded: bool
+    """Whether to stop at the end that each partition has when it is assigned."""
+    decode: Callable[[Any], tuple[float, Any]]
+    """Gives a message's time and its content."""
+
+
+class Reader:
+    """`fetch` and `close` block, and belong on a thread. The callbacks run inside them."""
+
+    def __init__(self, connect: Callable[[dict[str, Any]], Any], wishes: Wishes, log: ClientLog):
+        self.partitions: dict[str, Partition] = {}
+        self.joined = False
+        self.cut_off = False
+        """Whether every broker is down."""
+        self._wishes = wishes
+        self._log = log
+        self._emitted: Positions = {}
+        self._safe: Positions = {}
+        self._news = threading.Condition()
+        self._leaving = False
+        self._fatal: Any = None
+        self._consumer = connect({"error_cb": self._on_error})
+        self._consumer.subscribe(
+            wishes.topics,
+            on_assign=self._on_assign,
+            on_revoke=self._on_revoke,
+            on_lost=self._on_lost,
+        )
+
+    # From the engine's thread
+
+    def mark_safe(self, positions: Positions) -> None:
+        with self._news:
+            self._safe = positions
+            self._news.notify_all()
+
+    def expect_no_checkpoint(self) -> None:
+        with self._news:
+            self._leaving = True
+            self._news.notify_all()
+
+    @property
+    def behind(self) -> bool:
+        """Whether messages may be waiting. Ask between two fetches."""
+        waiting = any(each.unread or each.held for each in self.partitions.values())
+        return waiting or self.cut_off or not self.joined
+
+    # Reading
+
+    def fetch(self, emitted: Positions, wanted: bool) -> list[Record]:
+        """The next batch, if one is `wanted`. Either way this keeps the place in the group."""
+        self._emitted = emitted
+        self._commit(self.partitions, wait=False)
+        ready = wanted and not any(each.awaited for each in self.partitions.values())
+        holding = any(each.held for each in self.partitions.values())
+        self._poll(0 if ready and holding else _SECONDS_PER_POLL)
+        if self._fatal:
+            raise KafkaException(self._fatal)
+        self._learn_ends()
+        records = release_oldest(self.partitions.values(), _BATCH) if wanted else []
+        self._pause_full_partitions()
+        return records
+
+    def close(self) -> None:
+        self._commit(self.partitions, wait=True)
+        self.partitions = {}
+        self._consumer.close()
+
+    def _poll(self, seconds: float) -> None:
+        for _ in range(_BATCH):
+            if (message := self._consumer.poll(seconds)) is None:
+                return
+            seconds = 0
+            name, error = f"{message.topic()}/{message.partition()}", message.error()
+            if error and error.code() != KafkaError._PARTITION_EOF:
+                self._on_error(error)
+                self._log.note(error.str())
+            elif partition := self.partitions.get(name):
+                if error:  # the offsets between here and the end, if any, hold no messages to read
+                    partition.read_to = max(message.offset(), self._cached_end(partition))
+                else:
+                    self._hold(name, partition, message)
+
+    def _hold(self, name: str, partition: Partition, message: Any) -> None:
+        offset = message.offset()
+        partition.read_to = offset + 1
+        if offset < partition.last:
+            moment, content = self._wishes.decode(message)
+            size = len(message) + _BYTES_PER_RECORD
+            partition.hold(Record(moment, name, offset, size, content, message.value() is None))
+
+    def _cached_end(self, partition: Partition) -> int:
+        end: int = self._consumer.get_watermark_offsets(_handle(partition), cached=True)[1]
+        return end
+
+    def _learn_ends(self) -> None:
+        for partition in self.partitions.values():
+            if not partition.unread:
+                partition.heard_at = time.monotonic()
+            if (end := self._cached_end(partition)) >= 0:
+                partition.end = end
+        if self.cut_off:
+            with suppress(KafkaException):
+                self._consumer.list_topics(self._wishes.topics[0], timeout=_SECONDS_PER_POLL * 5)
+                self.cut_off = False
+
+    def _pause_full_partitions(self) -> None:
+        share = _HELD_BYTES / (len(self.partitions) or 1)
+        for partition in self.partitions.values():
+            full = partition.held_bytes > (share / 2 if partition.paused else share)
+            if full != partition.paused:
+                partition.paused = full
+                (self._consumer.pause if full else self._consumer.resume)([_handle(partition)])
+
+    # The group
+
+    def _on_assign(self, consumer: Any, assigned: list[Any]) -> None:
+        offsets = self._ask(self._group_offsets, assigned) if assigned else []
+        new = {_name(each): self._take_on(each) for each in offsets}
+        consumer.incremental_assign([_handle(each, each.start) for each in new.values()])
+        if self._emitted:  # or the group's offsets are simply where this instance begins
+            read = [_name(o) for o in offsets if o.offset > self._emitted.get(_name(o), 0)]
+            self._warn_of_move("came from", read)
+        self.partitions |= new
+        self.joined = True
+
+    def _group_offsets(self, handles: list[Any], timeout: float) -> list[Any]:
+        """One partition's error must not pass for "never read"."""
+        offsets: list[Any] = self._consumer.committed(handles, timeout=timeout)
+        if error := next((each.error for each in offsets if each.error), None):
+            raise KafkaException(error)
+        return offsets
+
+    def _take_on(self, found: Any) -> Partition:
+        """The checkpoint is ahead after a kill, and the group after another member had a turn."""
+        start = max(found.offset, self._emitted.get(_name(found), OFFSET_BEGINNING))
+        partition = Partition(found.topic, found.partition, start, committed=found.offset)
+        # A partition that was added to a topic has no history: all of it is new.
+        known = any(name.startswith(f"{found.topic}/") for name in self._emitted)
+        skips_history = start < 0 and self._wishes.from_latest and not known
+        if skips_history or self._wishes.bounded:
+            end = self._ask(self._consumer.get_watermark_offsets, _handle(partition))[1]
+            if skips_history:
+                partition.start = end
+            if self._wishes.bounded:
+                partition.last = end
+        return partition
+
+    def _ask(self, question: Callable[..., Any], about: Any) -> Any:
+        """Ask the brokers, and wait out an outage: an assignment cannot be put off."""
+        while True:
+            try:
+                if (answer := question(about, timeout=_SECONDS_FOR_AN_ANSWER)) is not None:
+                    return answer
+            except KafkaException as error:
+                self._on_error(error.args[0])
+                if self._fatal or self._wishes.bounded:
+                    raise
+            if self._leaving:
+                raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
+            time.sleep(_SECONDS_PER_POLL)
+
+    def _on_revoke(self, consumer: Any, revoked: list[Any]) -> None:
+        """Hand over after a checkpoint, so that the next owner repeats nothing."""
+        names = [name for name in map(_name, revoked) if name in self.partitions]
+
+        def settled() -> bool:
+            return self._leaving or all(self._safe.get(n) == self._emitted.get(n) for n in names)
+
+        with self._news:
+            self._news.wait_for(settled, _SECONDS_FOR_A_CHECKPOINT)
+        self._commit(names, wait=True)
+        self._let_go(names)
+        self._warn_of_move("went to", names)
+
+    def _warn_of_move(self, way: str, names: list[str]) -> None:
+        if names:
+            self._log.lines.append(
+                f"{', '.join(names)} {way} another member of the group. Keyed state stays behind, "
+                "so a Window, Dedupe, Reducer or Join sees only a part of their messages"
+            )
+
+    def _on_lost(self, consumer: Any, lost: list[Any]) -> None:
+        names = [name for name in map(_name, lost) if name in self.partitions]
+        self._let_go(names)
+        self._warn_of_move("may have gone to", names)
+        self.joined = False
+
+    def _let_go(self, names: list[str]) -> None:
+        gone = [self.partitions.pop(name) for name in names]
+        if paused := [_handle(each) for each in gone if each.paused]:
+            self._consumer.resume(paused)  # or they would still be paused when they come back
+
+    def _commit(self, names: Iterable[str], *, wait: bool) -> None:
+        """Commit the checkpointed positions. One that is not waited for may be lost."""
+        offsets = []
+        for name in names:
+            partition, safe = self.partitions[name], self._safe.get(name, -1)
+            if safe > partition.committed or (wait and safe == partition.committed >= 0):
+                offsets.append(_handle(partition, safe))
+                partition.committed = safe
+        try:
+            if offsets:
+                self._consumer.commit(offsets=offsets, asynchronous=not wait)
+        except KafkaException as error:
+            self._log.note(f"could not commit offsets: {error.args[0].str()}")
+
+    def _on_error(self, error: Any) -> None:
+        if error.code() == KafkaError._ALL_BROKERS_DOWN and not self.cut_off:
+            self.cut_off = True
+            self._log.lines.append("no broker can be reached")
+        if error.fatal() or error.code() in _HOPELESS:
+            self._fatal = error
+
+
+def _name(handle: Any) -> str:
+    return f"{handle.topic}/{handle.partition}"
+
+
+def _handle(partition: Partition, offset: int = OFFSET_BEGINNING) -> Any:
+    return TopicPartition(partition.topic, partition.number, offset)

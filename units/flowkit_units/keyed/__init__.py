@@ -1,0 +1,1 @@
+"""Units that remember earlier events by key."""

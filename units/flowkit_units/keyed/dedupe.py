@@ -1,0 +1,42 @@
+from collections.abc import Hashable
+
+from flowkit import Duration, Event, FieldName
+from flowkit_units.keyed.expiring import Expiring
+from flowkit_units.keys import short_key, short_key_function
+
+
+class Dedupe(Expiring):
+    """Pass on the first event with each key. Its repeats leave by `duplicate`."""
+
+    key: list[FieldName] | FieldName | None = None
+    """The fields that make events the same. By default all of them; with `[]` none, so that one
+    event passes in each `within`."""
+    within: Duration | None = None
+    """How long a key is remembered, from the event that passed. By default, until the run ends."""
+
+    outputs = ("out", "duplicate")
+
+    def open(self) -> None:
+        super().open()
+        self._key_of = short_key if self.key is None else short_key_function(self.key)
+
+    def time_of(self, entry: int) -> int:
+        return entry
+
+    def batch_in(self, events: list[Event]) -> None:
+        seen, put, span = self.entries.held, self.entries.put, self.span
+        firsts: list[Event] = []
+        repeats: list[Event] = []
+
+        def take(event: Event, key: Hashable, at: int) -> None:
+            before = seen.get(key)
+            if before is not None and -span < at - before < span:
+                repeats.append(event)
+                return
+            if before is None or at > before or before > self.clock.plausible:
+                put(key, at, at)
+            firsts.append(event)
+
+        self.take_each("in", events, self._key_of, take)
+        self.ctx.emit_batch("out", firsts)
+        self.ctx.emit_batch("duplicate", repeats)

@@ -1,0 +1,89 @@
+from bisect import bisect_left, insort
+from collections.abc import Hashable, Iterable
+from functools import partial
+from typing import Any
+
+from flowkit import Duration, Event, FieldName
+from flowkit_units.keyed.combining import combined
+from flowkit_units.keyed.expiring import Expiring
+from flowkit_units.keys import restored, short_key_function
+from flowkit_units.lists import listed
+
+
+class Join(Expiring):
+    """Pair each event on `left` with one on `right` that has the same key, oldest first.
+
+    The pair leaves as one event. An event that finds no partner in time, or by the end of input,
+    leaves by `unmatched`.
+    """
+
+    key: list[FieldName] | FieldName
+    """The fields in which partners agree."""
+    within: Duration | None = None
+    """Partners are less than this apart. By default an event waits until the end of input."""
+    prefix: FieldName = "right_"
+    """Put before the name of a right field that the left event has too."""
+    side_field: FieldName | None = None
+    """A field in which an unmatched event is told its side, `left` or `right`."""
+
+    outputs = ("out", "unmatched")
+
+    def problems(self) -> Iterable[tuple[str, str]]:
+        yield from super().problems()
+        if not self.prefix:
+            yield "prefix", 'without one, fields would be overwritten. Write one such as "right_".'
+
+    def open(self) -> None:
+        super().open()  # an entry is [time, serial, side, key, event], under its serial
+        self._key_of, self._key_fields = short_key_function(self.key), listed(self.key)
+        self._serial = 0
+        self._waiting: dict[str, dict[Hashable, list[list[Any]]]] = {"left": {}, "right": {}}
+        """For each side and key, its entries in order."""
+        for entry in sorted(self.entries.held.values()):
+            _, serial, side, key, _ = entry
+            self._waiting[side].setdefault(restored(key), []).append(entry)
+            self._serial = max(self._serial, serial)
+
+    def time_of(self, entry: list[int]) -> int:
+        return entry[0]
+
+    def batch_left(self, events: list[Event]) -> None:
+        self.take_each("left", events, self._key_of, partial(self._take, "left", "right"))
+
+    def batch_right(self, events: list[Event]) -> None:
+        self.take_each("right", events, self._key_of, partial(self._take, "right", "left"))
+
+    def finish(self) -> None:
+        for entry in sorted(self.entries.held.values()):
+            self._give_up(entry)
+
+    def expire(self, mark: int) -> None:
+        for serial in self.entries.expired(mark):
+            self._give_up(self.entries.held[serial])
+
+    def _take(self, side: str, other_side: str, event: Event, key: Hashable, at: int) -> None:
+        if candidates := self._waiting[other_side].get(key):
+            place = bisect_left(candidates, [at - self.span + 1])
+            if place < len(candidates) and candidates[place][0] - at < self.span:
+                partner = self._withdraw(other_side, key, place)
+                left, right = (event, partner) if side == "left" else (partner, event)
+                self.ctx.emit("out", combined(left, right, self._key_fields, self.prefix))
+                return
+        self.entries.check(event)
+        self._serial += 1
+        entry = [at, self._serial, side, key, event]
+        self.entries.put(self._serial, entry, at)
+        insort(self._waiting[side].setdefault(key, []), entry)
+
+    def _give_up(self, entry: list[Any]) -> None:
+        side, key = entry[2], restored(entry[3])
+        event = self._withdraw(side, key, bisect_left(self._waiting[side][key], entry[:2]))
+        self.ctx.emit("unmatched", {**event, self.side_field: side} if self.side_field else event)
+
+    def _withdraw(self, side: str, key: Hashable, place: int) -> Event:
+        waiting = self._waiting[side]
+        entry = waiting[key].pop(place)
+        if not waiting[key]:
+            del waiting[key]
+        event: Event = self.entries.pop(entry[1])[-1]
+        return event

@@ -1,0 +1,168 @@
+"""A table's columns: reading them, and changing them to suit new events."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from flowkit import CallError
+from flowkit_units.sql.columns import Column, Kind, kind_for
+from flowkit_units.sql.dialects.dialect import Dialect
+
+Fields = dict[str, list[Any]]
+"""The values of each field in a batch."""
+
+# Only a column with one of these comments is ever given another type.
+_OURS = "added by flowkit"
+_ONLY_NULLS = "added by flowkit, and given a type by its first value"
+_MOST_COLUMNS = 1000
+_PARTIAL = {"sqlite_where", "postgresql_where"}
+
+
+class Target(NamedTuple):
+    table: str
+    schema: str | None
+    key: list[str]
+
+    def quoted(self, link: Dialect) -> str:
+        return ".".join(link.quote(name) for name in (self.schema, self.table) if name)
+
+
+@dataclass
+class Layout:
+    """The table as it was last seen. It has no columns if it does not exist."""
+
+    columns: dict[str, Column] = field(default_factory=dict)
+    unique: list[set[str]] = field(default_factory=list)
+    can_roll_back: bool = True
+
+    @cached_property
+    def _by_lower_case(self) -> dict[str, Column]:
+        return {name.lower(): column for name, column in self.columns.items()}
+
+    def find(self, name: str) -> Column | None:
+        return self.columns.get(name) or self._by_lower_case.get(name.lower())
+
+    def suits(self, fields: Fields) -> bool:
+        return all(
+            (column := self.find(name)) and not _better_kind(column, values)
+            for name, values in fields.items()
+        )
+
+
+def read_layout(link: Dialect, target: Target) -> Layout:
+    from sqlalchemy import exc, inspect
+
+    inspector, where = inspect(link.connection), (target.table, target.schema)
+    if not inspector.has_table(*where):
+        return Layout()
+    with warnings.catch_warnings(action="ignore", category=exc.SAWarning):  # about exotic types
+        columns = [link.column(found) for found in inspector.get_columns(*where)]
+        unique = [inspector.get_pk_constraint(*where)["constrained_columns"]]
+        unique += [each["column_names"] for each in inspector.get_unique_constraints(*where)]
+        unique += [
+            list(map(str, index["column_names"]))
+            for index in inspector.get_indexes(*where)
+            if index["unique"] and not index.get("dialect_options", {}).keys() & _PARTIAL
+        ]
+    distinct = [set(names) for names in set(map(frozenset, unique)) if names]
+    return Layout({each.name: each for each in columns}, distinct, link.can_roll_back(*where))
+
+
+def adapt(link: Dialect, target: Target, fields: Fields) -> tuple[Layout, dict[str, str]]:
+    """Make room for the fields. Returns the new layout, and why any field has no column."""
+    for name in filter(None, (target.schema, target.table)):
+        if fault := link.name_fault(name):
+            raise CallError(f'the name "{name}" {fault}', permanent=True)
+    with link.altering():
+        change = _Change(link, target, read_layout(link, target))
+        change.make_room(fields)
+        return read_layout(link, target), change.refusals
+
+
+def _better_kind(column: Column, values: list[Any]) -> Kind | None:
+    if column.comment == _ONLY_NULLS:
+        return kind_for(values)
+    if column.comment == _OURS and column.declared == "BIGINT" and not column.takes_as_is(values):
+        numbers = [value for value in values if not isinstance(value, str)]
+        if not column.all_fit(numbers) and (kind := kind_for([0, *numbers])) != "integer":
+            return kind
+    return None
+
+
+class _Change:
+    def __init__(self, link: Dialect, target: Target, layout: Layout) -> None:
+        self._link = link
+        self._target = target
+        self._layout = layout
+        self._table = target.quoted(link)
+        self._names = {name.lower() for name in layout.columns}
+        self.refusals: dict[str, str] = {}
+
+    def make_room(self, fields: Fields) -> None:
+        usable = {}
+        for name, values in fields.items():
+            if fault := self._link.name_fault(name):
+                self.refusals[name] = f"its name {fault}"
+            else:
+                usable[name] = values
+        if not self._names:
+            first = self._target.key or list(usable)[:1]
+            if not first or not usable.keys() >= set(first):
+                return
+            self._create({name: usable[name] for name in first})
+        for name, values in usable.items():
+            if column := self._layout.find(name):
+                if kind := _better_kind(column, values):
+                    self._attempt(name, self._retype, column, kind)
+            elif len(self._names) >= _MOST_COLUMNS:
+                self.refusals[name] = f"the table already has {_MOST_COLUMNS:,} columns"
+            elif name.lower() not in self._names:
+                self._attempt(name, self._add, name, values)
+
+    def _attempt(self, name: str, change: Callable[..., None], *args: Any) -> None:
+        try:
+            change(*args)
+        except (self._link.raw.Error, UnicodeError) as error:
+            if self._link.is_busy(error):
+                raise
+            self.refusals[name] = self._link.reason(error)
+
+    def _key_parts(self, name: str) -> int:
+        return len(self._target.key) if name in self._target.key else 0
+
+    def _define(self, name: str, values: list[Any]) -> tuple[str, str]:
+        kind = kind_for(values)
+        comment = _OURS if kind else _ONLY_NULLS
+        return self._link.define(name, kind or "text", comment, self._key_parts(name)), comment
+
+    def _create(self, fields: Fields) -> None:
+        defined = {name: self._define(name, values) for name, values in fields.items()}
+        parts = [definition for definition, _ in defined.values()]
+        if self._target.key:
+            parts.append(f"PRIMARY KEY ({', '.join(map(self._link.quote, fields))})")
+        self._link.alter(f"CREATE TABLE {self._table} ({', '.join(parts)})")
+        for name, (_, comment) in defined.items():
+            self._added(name, comment)
+
+    def _add(self, name: str, values: list[Any]) -> None:
+        definition, comment = self._define(name, values)
+        self._link.alter(f"ALTER TABLE {self._table} ADD COLUMN {definition}")
+        self._added(name, comment)
+
+    def _added(self, name: str, comment: str) -> None:
+        self._link.annotate(self._table, name, comment)
+        self._names.add(name.lower())
+
+    def _retype(self, column: Column, kind: Kind) -> None:
+        name = self._link.quote(column.name)
+        if column.comment == _ONLY_NULLS:
+            kind = "text" if self._any_row(f"{name} IS NOT NULL") else kind
+        elif kind == "float" and self._any_row(f"{name} NOT BETWEEN {-(2**53)} AND {2**53}"):
+            kind = "decimal"
+        self._link.retype(self._table, column.name, kind, _OURS, self._key_parts(column.name))
+
+    def _any_row(self, condition: str) -> bool:
+        sql = f"SELECT 1 FROM {self._table} WHERE {condition} LIMIT 1"
+        return bool(self._link.execute(sql).fetchall())

@@ -1,1 +1,0 @@
-"""Units that remember earlier events."""

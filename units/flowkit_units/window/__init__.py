@@ -1,0 +1,1 @@
+"""The Window unit, which aggregates events over spans of time or counts."""
