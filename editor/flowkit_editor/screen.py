@@ -26,9 +26,7 @@ class Screen:
     def hide(self, names: Iterable[str]) -> None:
         for name in filter(os.environ.__contains__, names):
             self.names.add(name)
-            value = os.environ[name]
-            for part in (value, *value.splitlines()):  # output is read by the line
-                self._secrets.remember(name, part)
+            self._secrets.remember(os.environ[name])
 
     def scrub(self, value: Any) -> Any:
         return self.scrub_for_units(self._secrets.scrub(value))

@@ -111,7 +111,7 @@ class Attempts:
                         now = flow.clock.real_time()
                         await flow.clock.sleep(self.book(now) - now)
                     else:
-                        spool.add(events[drop:], flow.spool_folder, flow.pack_concealed)
+                        spool.add(events[drop:], flow.spool_folder, flow.graph.variables.pack)
                         drop = max(0, drop - len(events))
         except BaseException:
             spool.delete()

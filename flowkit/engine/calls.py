@@ -213,7 +213,7 @@ class CallQueue:
 
     def _pass_on_spooled(self, call: PendingCall) -> bool:
         spool: Spool = call.outcome
-        if events := spool.take(self._flow.unpack_revealed):
+        if events := spool.take(self._flow.graph.variables.unpack):
             call.passed_on += len(events)
             self._changed[call] = None
             self._flow.emit_batch(self._node.ports[self._unit.outputs[0]], events)

@@ -79,13 +79,16 @@ class Checkpoints:
         if node := self._same_unit(name, unit):
             node.saved, node.begun, node.lane = unit.tables, unit.begun, tuple(unit.lane)
             self.earlier_counts[name] = unit.counts
+            encode = self._flow.graph.variables.pack
+            self.next.rows += [(name, t, k, encode(unit.tables[t][k])) for t, k in unit.outdated]
+            self.requested |= bool(unit.outdated)
         else:
             self.next.rows.append((name, saved.UNIT_TABLE, "", None))
             for table, values in unit.tables.items():
                 self.next.rows += [(name, table, key, None) for key in values]
 
     def _carry_over_lasting(self, units: dict[str, SavedUnit]) -> None:
-        encode = self._flow.pack_concealed
+        encode = self._flow.graph.variables.pack
         for name, unit in units.items():
             node = self._same_unit(name, unit)
             for table, values in unit.tables.items():

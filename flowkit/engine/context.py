@@ -18,11 +18,9 @@ from flowkit.values import (
     Event,
     OutputClosed,
     did_you_mean,
-    pack,
     to_datetime,
     to_json,
     to_micros,
-    unpack,
 )
 
 if TYPE_CHECKING:
@@ -161,13 +159,13 @@ class NodeContext:
         await self._run.checkpoints.next_commit()
 
     def publish(self, topic: str, event: Event) -> None:
-        body = pack(self._graph.variables.scrub(event))  # another flow has no claim to secrets
+        body = self._graph.variables.pack(event)
         self._run.checkpoints.next.messages.append((topic, body))
         self._node.touch()
 
     async def messages(self, topic: str, after: int, limit: int) -> list[tuple[int, Event]]:
         found = await asyncio.to_thread(self._flow.options.store.messages, topic, after, limit)
-        return [(number, unpack(body)) for number, body in found]
+        return [(number, self._graph.variables.unpack_message(body)) for number, body in found]
 
     def backlog(self, topic: str, after: int) -> int:
         return self._flow.options.store.backlog(topic, after)

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Callable
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
 
 from flowkit.engine.agenda import Agenda
 from flowkit.engine.calls import CallQueue
@@ -20,7 +19,7 @@ from flowkit.engine.strides import is_timeless
 from flowkit.engine.upstream import Upstream
 from flowkit.model.context import Lane, Lines
 from flowkit.model.graph import Endpoint, Graph
-from flowkit.values import Event, pack, unpack
+from flowkit.values import Event
 
 Delivery = tuple[Node, str, list[Event], Lane, int]
 """A batch on its way to an input, with its lane and the laps it has run in this turn."""
@@ -35,7 +34,7 @@ class Dataflow:
         self.clock = options.clock
         self.nudge = nudge
         """Tells the driver that there is something to do."""
-        self.encode_state = self.pack_concealed if options.durable else None
+        self.encode_state = graph.variables.pack if options.durable else None
         self.touched: dict[Node, None] = {}
         self.ready: dict[Node, None] = {}
         """Units with work that is due, in the order of their turns."""
@@ -93,12 +92,6 @@ class Dataflow:
         """Book a unit's next appointment once, however many timers its batch sets."""
         self._rescheduled[node] = None
         self.nudge()
-
-    def pack_concealed(self, value: Any) -> bytes:
-        return pack(self.graph.variables.conceal(value))
-
-    def unpack_revealed(self, stored: bytes) -> Any:
-        return self.graph.variables.reveal(unpack(stored))
 
     @cached_property
     def spool_folder(self) -> Path:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from flowkit.engine.lines import DecodedLines, place
 from flowkit.engine.node import Node
 from flowkit.store import DeadLetter
-from flowkit.values import Event, RunError, check_storable, describe_error, pack, unpack
+from flowkit.values import Event, RunError, check_storable, describe_error, unpack
 
 if TYPE_CHECKING:
     from flowkit.engine.dataflow import Dataflow
@@ -51,7 +51,7 @@ class Failures:
         alert = flow.graph.on_error
         self.alert_branch = {alert.unit} | flow.graph.downstream(alert.unit) if alert else set()
         self.letters: list[Event] = []
-        """This invocation's dead letters. Those past the limit are only in the store."""
+        """This invocation's dead letters, masked. Those past the limit are only in the store."""
         self.made = 0
         self.unstored: list[DeadLetter] = []
         self.already_kept = 0
@@ -90,7 +90,7 @@ class Failures:
     def route(self, node: Node, port: str, failure: Failure, origin: Event) -> None:
         failure = failure._replace(error=self._variables.scrub(failure.error))
         errors = node.ports["error"]
-        self._flow.emit(errors, self._variables.scrub(failure.as_event(node.name)))
+        self._flow.emit(errors, failure.as_event(node.name))
         if not errors.targets:
             batch = self._flow.current_batch
             if isinstance(batch, DecodedLines) and (number := batch.number_of(origin)):
@@ -99,18 +99,16 @@ class Failures:
 
     def keep(self, node: Node, port: str, failure: Failure) -> None:
         """Make a dead letter."""
-        event = self._variables.scrub(failure.as_event(node.name))
+        event = failure.as_event(node.name)
         failure = failure._replace(place=failure.place or self.replaying_from)
         self.made += 1
         if not self._flow.options.durable or self.made <= self._flow.graph.limits.dead_letters:
-            self.letters.append(event)
+            self.letters.append(self._variables.scrub(event))
         node.counters["dead_letters"] += 1
         node.touch()
         if self._flow.options.durable:
-            body = self._variables.conceal(
-                failure._replace(event=_storable(failure.event))._asdict()
-            )
-            self.unstored.append(DeadLetter(0, node.name, port, time.time(), pack(body)))
+            body = self._variables.pack(failure._replace(event=_storable(failure.event))._asdict())
+            self.unstored.append(DeadLetter(0, node.name, port, time.time(), body))
         if self.alert_branch and node.name not in self.alert_branch:
             self._alerts.append(event)
         self._report(node, failure)
@@ -139,7 +137,7 @@ class Failures:
         if too_soon and self.made > _REPORTED_IN_FULL:
             self._unreported += 1
             return
-        where = f" ({failure.place})" if failure.place else ""
+        where = f" ({self._variables.scrub(failure.place)})" if failure.place else ""
         others = f" [and {self._unreported:,} more]" if self._unreported else ""
         text = f"{failure.exception}: {failure.error[:_LONGEST_REPORT]}"
         shown = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)

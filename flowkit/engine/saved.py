@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from flowkit.engine.node import Node
+from flowkit.expressions import names_a_secret
 from flowkit.model.graph import Graph
 from flowkit.model.unit import Unit
 from flowkit.store import Store
@@ -63,6 +64,8 @@ class SavedUnit:
     lane: list[str] = field(default_factory=list)
     counts: dict[str, int] = field(default_factory=dict)
     tables: dict[str, dict[str, Any]] = field(default_factory=dict)
+    outdated: list[tuple[str, str]] = field(default_factory=list)
+    """The table and key of each row that must be stored again: see `names_a_secret`."""
 
     @property
     def holds_work(self) -> bool:
@@ -74,11 +77,13 @@ def load_units(store: Store, name: str, graph: Graph) -> dict[str, SavedUnit]:
     with _noticing_damage(store):
         for unit, table, key, stored in store.rows(name):
             saved = units.get(unit) or units.setdefault(unit, SavedUnit())
-            value = graph.variables.reveal(unpack(stored))
+            value = graph.variables.unpack(stored)
             if table == UNIT_TABLE:
                 vars(saved).update(value)
             else:
                 saved.tables.setdefault(table, {})[key] = value
+                if names_a_secret(stored):
+                    saved.outdated.append((table, key))
     return units
 
 

@@ -1,22 +1,23 @@
-"""Finding secrets in values, to hide them from people and to keep them out of the store."""
+"""Finds secrets in values, in each form in which a program may print them."""
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
 
 import msgspec
 
-# Unicode sets these two code points aside for a program's internal use.
-_OPEN, _CLOSE = "\ufdd0", "\ufdd1"
-_MARKER = re.compile(rf"{_OPEN}(?:([\w.-]+) (\w+) (\w+))?{_CLOSE}")
+MASK = "***"
 
 # Masking one of these would damage unrelated text, and show what the secret is.
 _TOO_COMMON = re.compile(r"(?is).{0,2}|\d{3}|true|false|yes|off|null|none")
 _SHORT = re.compile(r"(?s).{,5}|\d{,7}")
 _WORD_START = r"(?:(?<![^\W_])(?<!\d\.)|(?<=%[0-9A-Fa-f]{2})|(?<=\\[nrt]))"
 _WORD_END = r"(?![^\W_]|\.\d)"
+_LINE_BREAK = re.compile(r"[\r\n]|\\[rn]")  # a key is often kept on one line, with "\n" written out
+_JSON_CREDENTIAL = re.compile(r'(?i)(?:password|secret|token|key)"\s*:\s*"((?:[^"\\]|\\.)+)"')
+_NEVER_ESCAPED = re.compile(r"[A-Za-z0-9]{6,}")
 
 
 def _finder(pattern: str) -> Callable[[str], str]:
@@ -27,9 +28,9 @@ def _quoter(safe: str, space: str = "%20") -> Callable[[str], str]:
     return lambda text: quote(text, safe, errors="replace").replace("%20", space)
 
 
-# The names in these two tables are stored in markers: add to them, and never rename.
+# State from version 0.1.0 refers to the names in these two tables: never rename them.
 _password = _finder(r"^[\w+.-]+://[^:/]*:([^/]*)@")
-_PARTS: dict[str, Callable[[str], str]] = {
+PARTS: dict[str, Callable[[str], str]] = {
     "whole": str,
     "trimmed": str.strip,
     "password": _password,
@@ -38,7 +39,7 @@ _PARTS: dict[str, Callable[[str], str]] = {
     "token": _finder(r"(?i)^(?:bearer|basic|token) +(\S+)"),
     "url_tail": _finder(r"(?i)^https?://[^/?]*([/?].{19,})"),
 }
-_SPELLINGS: dict[str, Callable[[str], str]] = {
+SPELLINGS: dict[str, Callable[[str], str]] = {
     "raw": str,
     "url": _quoter(""),
     "url_slash": _quoter("/"),
@@ -55,81 +56,74 @@ _to_msgpack = msgspec.msgpack.Encoder().encode
 
 
 class Secrets:
-    """Every way in which the known secrets may be spelt."""
+    """Every way in which the known secrets may be spelt.
+
+    Attributes are replaced whole and never changed in place, since a logging thread may be reading.
+    """
 
     def __init__(self) -> None:
-        self._known: set[tuple[str, str]] = set()
-        self._markers: dict[str, str] = {}
-        self._patterns: list[str] = []
+        self._known: set[str] = set()
+        self._spellings: frozenset[str] = frozenset()
+        self._probes: frozenset[bytes] = frozenset()
+        """Data that holds none of these holds no secret."""
+        self.pattern = ""
+        """A regular expression for all the spellings. Empty while there are none."""
 
-    def remember(self, name: str, secret: str) -> None:
-        if (name, secret) in self._known:
+    def remember(self, secret: str) -> None:
+        if secret in self._known:
             return
-        markers = dict(self._markers)  # replaced whole, since a logging thread may be reading
-        for part_name, take_part in _PARTS.items():
-            part = take_part(secret)
+        for part in _parts(secret):
             if not _TOO_COMMON.fullmatch(part.strip()):
-                for spelling, spell in _SPELLINGS.items():
-                    markers.setdefault(spell(part), f"{_OPEN}{name} {part_name} {spelling}{_CLOSE}")
-        self._markers = markers
-        self._patterns = [_pattern(text) for text in sorted(markers, key=len, reverse=True)]
-        self._known.add((name, secret))
+                spellings = {spell(part) for spell in SPELLINGS.values()}
+                self._spellings |= spellings
+                self._probes |= _probes(part, spellings)
+        self.pattern = "|".join(map(_pattern, sorted(self._spellings, key=len, reverse=True)))
+        self._known.add(secret)
+
+    def may_be_in(self, packed: bytes) -> bool:
+        """Rule secrets out of MessagePack at C speed, which works because it escapes nothing."""
+        return any(map(packed.__contains__, self._probes)) if self._probes else False
 
     def scrub(self, value: Any) -> Any:
-        if not self._patterns or not _may_hold(value, list(self._markers)):
+        if not self.pattern:
             return value
-        pattern = re.compile("|".join(self._patterns))
-        return _map_text(value, lambda text: pattern.sub("***", text))
-
-    def conceal(self, value: Any) -> Any:
-        if not _may_hold(value, [_OPEN, *self._markers]):
-            return value
-        pattern = re.compile("|".join([*self._patterns, _OPEN]))
-        markers = {**self._markers, _OPEN: _OPEN + _CLOSE}
-        return _map_text(value, lambda text: pattern.sub(lambda found: markers[found[0]], text))
-
-    def reveal(self, value: Any, read_secret: Callable[[str], str]) -> Any:
-        def original(marker: re.Match[str]) -> str:
-            name, part, spelling = marker.groups()
-            if name is None:
-                return _OPEN
-            if part not in _PARTS or spelling not in _SPELLINGS:
-                return marker[0]
-            return _SPELLINGS[spelling](_PARTS[part](read_secret(name)))
-
-        if not _may_hold(value, [_OPEN]):
-            return value
-        return _map_text(value, lambda text: _MARKER.sub(original, text))
+        try:
+            if not self.may_be_in(_to_msgpack(value)):
+                return value
+        except (TypeError, ValueError, OverflowError, RecursionError):
+            pass  # MessagePack cannot hold this value, so each text in it is searched
+        pattern = re.compile(self.pattern)
+        return map_text(value, lambda text: pattern.sub(MASK, text))
 
 
-def mask(stored: Any) -> Any:
-    """A concealed value for people to read, which takes no secret: each marker becomes `***`."""
-    return _map_text(stored, lambda text: _MARKER.sub(lambda m: "***" if m[1] else _OPEN, text))
+def map_text(value: Any, change: Callable[[str], str]) -> Any:
+    """A copy of the value in which each text, field names included, has been changed."""
+    if isinstance(value, str):
+        return change(value)
+    if isinstance(value, bytes):
+        return change(value.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+    if isinstance(value, dict):
+        return {map_text(key, change): map_text(item, change) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        items = [map_text(item, change) for item in value]
+        return items if isinstance(value, list) else tuple(items)
+    return value
+
+
+def _parts(secret: str) -> Iterator[str]:
+    """The secret, and each piece of it that a message may quote without the rest."""
+    for whole in (secret, *_JSON_CREDENTIAL.findall(secret)):
+        for text in {whole, *map(str.strip, _LINE_BREAK.split(whole))}:
+            yield from {take_part(text) for take_part in PARTS.values()}
+
+
+def _probes(part: str, spellings: Iterable[str]) -> set[bytes]:
+    """A run of letters and digits is the same in every spelling, so one search serves for all."""
+    run = max(_NEVER_ESCAPED.findall(part), key=len, default="")
+    return {text.encode(errors="surrogatepass") for text in ([run] if run else spellings)}
 
 
 def _pattern(text: str) -> str:
     """A short secret, such as a port number, counts only where it stands as a word."""
     pattern = re.escape(text)
     return f"{_WORD_START}{pattern}{_WORD_END}" if _SHORT.fullmatch(text) else pattern
-
-
-def _may_hold(value: Any, texts: list[str]) -> bool:
-    """Rule the texts out at C speed, as nearly always can be done: MessagePack escapes nothing."""
-    try:
-        data = _to_msgpack(value)
-        return any(text.encode() in data for text in texts)
-    except (TypeError, ValueError, OverflowError, RecursionError):
-        return True
-
-
-def _map_text(value: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(value, str):
-        return change(value)
-    if isinstance(value, bytes):
-        return change(value.decode(errors="surrogateescape")).encode(errors="surrogateescape")
-    if isinstance(value, dict):
-        return {_map_text(key, change): _map_text(item, change) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        items = [_map_text(item, change) for item in value]
-        return items if isinstance(value, list) else tuple(items)
-    return value

@@ -5,8 +5,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from flowkit.expressions.markers import PACKED_OPEN, conceal, reveal
 from flowkit.expressions.secrets import Secrets
-from flowkit.values import RunError, did_you_mean, to_text
+from flowkit.values import RunError, did_you_mean, pack, to_text, unpack
 
 # "##{" is a literal "#{". "#{{" is left alone: it is a "#" and then a template.
 REFERENCE = re.compile(
@@ -57,19 +58,38 @@ class Variables:
         return self.values[name]
 
     def scrub(self, value: Any) -> Any:
-        """The value with `***` for each secret handed out so far, in text, lists and dicts."""
+        """The value with `***` for each secret read so far. For messages and display only."""
         return self._secrets.scrub(value)
 
     def conceal(self, value: Any) -> Any:
-        """The value as it may be stored: each secret becomes a marker that names it."""
-        return self._secrets.conceal(value)
+        """The value as it is stored: text that matches a secret is marked, for `mask` to find."""
+        return conceal(value, self._secrets)
 
     def reveal(self, value: Any) -> Any:
         """Undo `conceal`. Pass nothing else: only `conceal` disarms text that imitates a marker."""
         try:
-            return self._secrets.reveal(value, self._secret)
+            return reveal(value, self._secrets, self._secret)
         except ValueError as error:
             raise RunError(f"the stored state needs a secret: {error}") from None
+
+    def pack(self, value: Any) -> bytes:
+        """Conceal and pack. A value that has nothing to conceal is not walked or copied."""
+        packed = pack(value)
+        if packed.find(PACKED_OPEN) < 0 and not self._secrets.may_be_in(packed):
+            return packed
+        return pack(self.conceal(value))
+
+    def unpack(self, packed: bytes) -> Any:
+        """Undo `pack`."""
+        value = unpack(packed)
+        return value if packed.find(PACKED_OPEN) < 0 else self.reveal(value)
+
+    def unpack_message(self, packed: bytes) -> Any:
+        """Undo another flow's `pack`. Its message never makes this flow read a secret."""
+        value = unpack(packed)
+        if packed.find(PACKED_OPEN) < 0:
+            return value
+        return reveal(value, self._secrets, None)
 
     def _secret(self, name: str) -> str:
         environ = os.environ if self._environ is None else self._environ
@@ -77,5 +97,5 @@ class Variables:
             hint = did_you_mean(name, environ)
             raise ValueError(f'the environment variable "{name}" is not set.{hint}')
         secret = environ.get(name, f"stub-secret-{name}")
-        self._secrets.remember(name, secret)
+        self._secrets.remember(secret)
         return secret

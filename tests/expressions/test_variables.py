@@ -5,11 +5,12 @@ import pytest
 from hypothesis import given
 from yarl import URL
 
-from flowkit.expressions import Expression, Variables, secret_names
+from flowkit.expressions import Expression, Variables, mask, names_a_secret, secret_names
 from flowkit.values import RunError, pack, unpack
 from tests.values.strategies import jumbles, nested, seeded
 
 SECRET = "p@ss/w'ö\"rd &\\1"
+OLD_MARKER = "\ufdd0KEY whole raw\ufdd1"
 
 
 def knowing(**environ):
@@ -54,9 +55,10 @@ def test_every_spelling_is_scrubbed_and_concealed(spell):
     value = {f"k{spell(SECRET)}": [f"a{spell(SECRET)}b", 1]}
     variables = knowing(KEY=SECRET)
     assert variables.scrub(value) == {"k***": ["a***b", 1]}
-    stored = pack(variables.conceal(value))
+    stored = variables.pack(value)
     assert b"rd" not in stored
-    assert Variables({}, {"KEY": SECRET}).reveal(unpack(stored)) == value
+    assert mask(unpack(stored)) == {"k***": ["a***b", 1]}
+    assert Variables({}, {}).unpack(stored) == value
 
 
 def test_the_secret_part_of_a_secret_is_scrubbed_alone():
@@ -82,20 +84,51 @@ def test_a_secret_in_an_expression_is_remembered():
 
 def test_without_secrets_nothing_is_copied():
     value = {"a": ["b"]}
-    assert Variables().scrub(value) is Variables().conceal(value) is value
+    assert Variables().scrub(value) is value
+    assert Variables().pack(value) == pack(value)
 
 
-def test_an_event_cannot_imitate_a_marker():
-    forged = knowing(KEY=SECRET).conceal(SECRET)
+@pytest.mark.parametrize("forged", [knowing(KEY=SECRET).conceal(SECRET), OLD_MARKER])
+def test_an_event_cannot_imitate_a_marker(forged):
     variables = Variables({}, {"KEY": SECRET})
-    assert variables.reveal(variables.conceal(forged)) == forged
+    assert variables.unpack(variables.pack(forged)) == forged
+    assert variables.unpack_message(pack(OLD_MARKER)) == OLD_MARKER
 
 
-def test_stored_state_follows_a_rotated_secret_and_needs_it():
-    stored = knowing(KEY=SECRET).conceal([f"key={SECRET}", SECRET.encode()])
-    assert Variables({}, {"KEY": "rotated"}).reveal(stored) == ["key=rotated", b"rotated"]
+def test_stored_text_outlasts_its_secret_and_stays_masked():
+    value = [f"key={SECRET}", SECRET.encode()]
+    stored, later = knowing(KEY=SECRET).pack(value), knowing(KEY="rotated")
+    assert later.unpack(stored) == value
+    assert later.scrub(value) == ["key=***", b"***"]
+    assert not names_a_secret(stored)
+
+
+def test_a_marker_from_the_first_release_is_read_from_the_environment():
+    stored = pack({"note": f"key={OLD_MARKER}"})
+    assert names_a_secret(stored)
+    assert Variables({}, {"KEY": SECRET}).unpack(stored) == {"note": f"key={SECRET}"}
+    assert mask(unpack(stored)) == {"note": "key=***"}
     with pytest.raises(RunError, match="KEY"):
-        Variables({}, {}).reveal(stored)
+        Variables({}, {}).unpack(stored)
+
+
+LINES = ["MIIEvQIBADANBgkq/hkiG9w0+", "BAQEFAASCBKcwggSjAgEAAoIB", "x9Q="]
+
+
+@pytest.mark.parametrize(
+    "secret",
+    [
+        "\n".join(LINES),
+        "\r\n  ".join(LINES) + "\n",
+        "\\n".join(LINES),
+        json.dumps({"private_key": "\n".join(LINES)}),
+        json.dumps({"private_key": "\n".join(LINES)}, indent=2),
+    ],
+)
+def test_each_line_of_a_secret_is_scrubbed(secret):
+    variables = knowing(KEY=secret)
+    for line in LINES:
+        assert variables.scrub(f"> {line} {quote_plus(line)}") == "> *** ***"
 
 
 texts = jumbles("\ufdd0", "\ufdd1", "A whole raw", "secret", "abc", "5432", " ", "\udcff", SECRET)
@@ -107,4 +140,4 @@ def test_concealing_loses_nothing(value):
     variables = knowing(A="secret", B="secretabc", C="5432", D=SECRET)
     concealed = variables.conceal(value)
     assert "secret" not in repr(concealed)
-    assert variables.reveal(concealed) == value
+    assert knowing(A="another").reveal(concealed) == value
