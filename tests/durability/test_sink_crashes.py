@@ -10,7 +10,7 @@ import pytest
 from flowkit import RunError
 from flowkit.engine.checkpoints import Checkpoints
 from flowkit_units import Sink
-from flowkit_units.files.writing import courier, parcels
+from flowkit_units.files.writing import commit, pending
 from tests.units.files.helpers import Batches, flow_in, lines_of
 
 
@@ -47,11 +47,11 @@ def torn(real, file, data):
 
 
 def torn_at(size):
-    return parcels, "_write", lambda real, file, data: real(file, data[:size])
+    return pending, "_write", lambda real, file, data: real(file, data[:size])
 
 
-def torn_spool(real, spool, owed):
-    spool.write_bytes(owed[0].data[:100])
+def torn_spool(real, spool, writes):
+    spool.write_bytes(writes[0].data[:100])
 
 
 def before_the_commit(real, checkpoints, checkpoint, work_before, work_after):
@@ -64,16 +64,16 @@ def after_the_commit(real, checkpoints, checkpoint, work_before, work_after):
 
 
 STEPS = {
-    "while spooling": (courier, "_write_spool", torn_spool),
+    "while spooling": (commit, "_write_spool", torn_spool),
     "before the commit": (Checkpoints, "_write", before_the_commit),
     "after the commit": (Checkpoints, "_write", after_the_commit),
-    "while appending": (parcels, "_write", torn),
-    "after appending": (parcels, "_write", after),
+    "while appending": (pending, "_write", torn),
+    "after appending": (pending, "_write", after),
     "before committed": (Checkpoints, "_write", after),
 }
 RENAMING = {
-    "before renaming": (parcels.Parcel, "put_in_place", before),
-    "after renaming": (parcels.Parcel, "put_in_place", after),
+    "before renaming": (pending.PendingWrite, "put_in_place", before),
+    "after renaming": (pending.PendingWrite, "put_in_place", after),
 }
 
 

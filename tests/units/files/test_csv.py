@@ -214,3 +214,10 @@ def test_the_many_rows_after_a_quote_that_is_never_closed(tmp_path, limit):
     rows, errors, _ = read(tmp_path / "a.csv", text, limits={"line_bytes": limit})
     assert rows == [{"a": str(n), "b": ""} for n in range(120_000)]
     assert [error["line"] for error in errors] == [2, 120_003]
+
+
+def test_formulas_can_be_left_as_they_are(tmp_path):
+    events = [{"=a": "+00 600 000", "b": None}, {"=a": -1, "b": "@x"}]
+    for _ in range(2):
+        assert write(tmp_path, events, path="a.csv", escape_formulas=False) == []
+    assert (tmp_path / "a.csv").read_text() == "=a,b\n" + "+00 600 000,\n-1,@x\n" * 2

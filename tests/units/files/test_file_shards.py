@@ -5,7 +5,7 @@ import pytest
 from flowkit_units import Map, Sink, Source
 from flowkit_units.files.reading.backlog import Backlog
 from flowkit_units.files.reading.file_shards import FileShard, cut
-from flowkit_units.files.reading.inputs import InputFile, Mark, Rewritten
+from flowkit_units.files.reading.inputs import Fingerprint, InputFile, Rewritten
 from tests.units.files.helpers import flow_in, lines_of, numbered
 
 ROWS = lines_of(*numbered(0, 3000)).encode()
@@ -73,7 +73,7 @@ def test_a_file_that_changes_midway_is_read_as_it_was_or_reported(
 def test_a_shard_fails_if_its_file_changes_just_after_it_is_opened(tmp_path, monkeypatch, content):
     path, seek = tmp_path / "in", InputFile.seek
     path.write_bytes(ROWS)
-    shard = cut(FileShard(0, "in", path, 0, 0, Mark(), 1000), 1)
+    shard = cut(FileShard(0, "in", path, 0, 0, Fingerprint(), 1000), 1)
 
     def meddling(file, offset):
         path.write_bytes(content)

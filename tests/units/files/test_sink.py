@@ -12,7 +12,7 @@ import pytest
 from flowkit import Call, FlowError, OutputClosed, RunError, Unit
 from flowkit.testing import Bench
 from flowkit_units import Filter, Generator, Job, Repeater, Sink, Source, Tick
-from flowkit_units.files.writing import parcels
+from flowkit_units.files.writing import pending
 from tests.parts import Numbers, collect
 from tests.processes import eventually
 from tests.units.files.helpers import Batches, flow_in, lines_of, names_in, numbered, read, write
@@ -101,7 +101,7 @@ def test_a_full_disk_stops_the_run_and_loses_nothing(tmp_path, monkeypatch):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch:
-        patch.setattr(parcels, "_write", fill_up)
+        patch.setattr(pending, "_write", fill_up)
         with pytest.raises(RunError, match=r"No space left on device\. Free some space"):
             write(tmp_path, numbered(0, 3), state=tmp_path / "state.db", path="a.jsonl")
     write(tmp_path, numbered(0, 3), state=tmp_path / "state.db", path="a.jsonl")

@@ -14,11 +14,13 @@ from flowkit_units.files.formats import (
     format_to_write,
     is_gzip,
     names_its_format,
+    why_unsupported,
+    without_templates,
 )
+from flowkit_units.files.writing.destination import Destination, StreamDestination
 from flowkit_units.files.writing.encoders import Encoder, encoder_for
-from flowkit_units.files.writing.outlets import Outlet, Stream
-from flowkit_units.files.writing.parcels import DISK_FULL, stopping_the_run
-from flowkit_units.files.writing.targets import Targets
+from flowkit_units.files.writing.file_destination import FileDestination
+from flowkit_units.files.writing.pending import DISK_FULL, stopping_the_run
 
 _MOST_FIELDS_NAMED = 100
 
@@ -39,6 +41,9 @@ class Sink(Unit):
     columns: list[FieldName] | None = None
     """The fields to write as CSV, in order. By default the columns are those of the file's header
     or of the first event, and an event with any other field fails."""
+    escape_formulas: bool = True
+    """Whether CSV text that a spreadsheet would run as a formula, such as `=A1` or `+34 600`, gets
+    a leading apostrophe. Turn it off for a file that only programs read."""
     mode: Literal["append", "replace"] = "append"
     """`replace` gathers the rows out of sight, and renames them over the file on `close`, at the
     end of the run, or when a live flow has caught up. Later rows of that run are appended."""
@@ -51,6 +56,8 @@ class Sink(Unit):
         known = self.format or (format_to_write(self.path) if names_its_format(self.path) else None)
         if not self.path.strip() or self.path.endswith(("/", os.sep)):
             yield "path", 'names no file. Write one such as "out/rows.jsonl", or "-".'
+        if why := why_unsupported(self.path, self.format, "write"):
+            yield "path", why
         if known == "json" and is_gzip(self.path):
             yield "path", "a JSON array cannot be extended inside gzip. Write .jsonl.gz."
         if self.columns is not None and known not in ("csv", None):
@@ -68,26 +75,30 @@ class Sink(Unit):
             yield Claim("path", self.path, alone=has_header or self.mode == "replace")
 
     def open(self) -> None:
+        # `problems` saw the path before its variables were filled in.
+        written = str(self.ctx.template(without_templates(self.path)).render({}))
+        if why := why_unsupported(written, self.format, "write"):
+            raise ValueError(why)
         self._path = self.ctx.template(self.path, "path")
         self._fixed: str | None = self._path.render({}) if self._path.constant else None
         self._previews = self.ctx.dry_run and self._fixed != STANDARD_STREAM
-        self._outlet = self._choose_outlet()
+        self._destination = self._choose_destination()
         self._closing = self.ctx.table("closing", dict)
         self._closes_done = min(map(int, self._closing), default=0)
         self._left_out: set[str] = set()
 
-    def _choose_outlet(self) -> Outlet:
+    def _choose_destination(self) -> Destination:
         ctx, fixed = self.ctx, self._fixed
         if self._previews:
-            return Outlet(ctx, self._new_encoder)
+            return Destination(ctx, self._new_encoder)
         if fixed and (fixed == STANDARD_STREAM or is_stream(ctx.path(fixed))):
-            return Stream(ctx, self._new_encoder)
+            return StreamDestination(ctx, self._new_encoder)
         before_templates = fixed or ctx.template(self.path.partition("{{")[0] + "x").render({})
         folder = ctx.path(before_templates).parent
-        return Targets(ctx, self._new_encoder, folder, replace=self.mode == "replace")
+        return FileDestination(ctx, self._new_encoder, folder, replace=self.mode == "replace")
 
     def begin(self) -> None:
-        self._outlet.recover()
+        self._destination.recover()
         self._await_earlier_rows()
 
     resume = begin
@@ -98,17 +109,17 @@ class Sink(Unit):
         failed: set[int] = set()
         for path, group in self._by_path(events, failed).items():
             try:
-                encoder = self._admit(path)
+                encoder = self._open_path(path)
             except (OSError, ValueError, OverflowError) as error:
                 self._fail(group, error, failed)
                 continue
             if data := self._encode(encoder, group, failed):
-                self._outlet.write(path, data)
+                self._destination.write(path, data)
             if self._previews:
                 for event in _without(failed, group):
                     self.ctx.preview({"path": path, "event": event})
         done = _without(failed, events) if self.ctx.linked("done") else []
-        self._outlet.once_delivered("done", done)
+        self._destination.emit_when_written("done", done)
 
     def takes_encoded(self) -> bool:
         overridden = type(self).batch_in is not Sink.batch_in
@@ -118,9 +129,9 @@ class Sink(Unit):
 
     def receive_encoded(self, data: bytes, count: int) -> None:
         assert self._fixed
-        self._admit(self._fixed)
-        self._outlet.write(self._fixed, data)
-        self._outlet.once_delivered("done", [])
+        self._open_path(self._fixed)
+        self._destination.write(self._fixed, data)
+        self._destination.emit_when_written("done", [])
 
     def _by_path(self, events: list[Event], failed: set[int]) -> dict[str, list[Event]]:
         if self._fixed:
@@ -135,10 +146,10 @@ class Sink(Unit):
                 groups[path].append(event)
         return groups
 
-    def _admit(self, path: str) -> Encoder:
-        """A fault of one event's path is that event's. Any other stops the run."""
+    def _open_path(self, path: str) -> Encoder:
+        """A bad templated path fails its event. A bad fixed path or a full disk stops the run."""
         try:
-            return self._outlet.admit(path)
+            return self._destination.open_path(path)
         except (OSError, ValueError) as error:
             if self._fixed or getattr(error, "errno", None) in DISK_FULL:
                 with stopping_the_run(self.ctx.path(path)):
@@ -163,7 +174,9 @@ class Sink(Unit):
             self.ctx.fail(event, error, "in")
 
     def _new_encoder(self, path: str) -> Encoder:
-        return encoder_for(path, self.format, self.columns, self._leave_out)
+        return encoder_for(
+            path, self.format, self.columns, self._leave_out, escape_formulas=self.escape_formulas
+        )
 
     def _leave_out(self, fields: Iterable[str]) -> None:
         for name in sorted(set(fields) - self._left_out):
@@ -180,7 +193,10 @@ class Sink(Unit):
             self._await_earlier_rows()
 
     def _await_earlier_rows(self) -> None:
-        """One wait serves all the requests so far, so that many take no longer than one."""
+        """Finish the requested files once the events now upstream have arrived.
+
+        All the requests so far share one wait, so that many take no longer than one.
+        """
         if lanes := [set(request["lane"]) for _, request in self._closing.items()]:
             close_them = partial(self._close_files, len(lanes))
             self.ctx.after_earlier_events(tuple(set.intersection(*lanes)), close_them)
@@ -194,41 +210,41 @@ class Sink(Unit):
 
     def caught_up(self) -> None:
         if self.ctx.live:
-            self._outlet.finish_all()
+            self._destination.finish_all()
 
     def _close_file(self, event: Event, path: str) -> None:
         try:
-            self._admit(path)
+            self._open_path(path)
         except (OSError, ValueError, OverflowError) as error:
             self.ctx.fail(event, error, "close")
             return
-        self._outlet.finish_file(path)
+        self._destination.finish_file(path)
         if path != STANDARD_STREAM:
             path = str(self.ctx.path(path).absolute())
         if self._previews:
             self.ctx.preview({"close": path})
-        self._outlet.once_delivered("closed", [{**event, "path": path}])
+        self._destination.emit_when_written("closed", [{**event, "path": path}])
 
     def finish(self) -> None:
-        # No rows is a result too, unless it is because the input could not be had.
+        # A run with no rows still replaces the file, unless its input could not be read.
         if self._fixed and self.mode == "replace" and not self.ctx.upstream_failed():
-            self._admit(self._fixed)
-        self._outlet.finish_all()
+            self._open_path(self._fixed)
+        self._destination.finish_all()
 
     # Checkpoints
 
     def flush(self) -> None:
-        self._outlet.flush()
+        self._destination.flush()
 
     def committed(self) -> None:
-        self._outlet.committed()
+        self._destination.committed()
 
     def status(self) -> Event:
         waiting = {"closes_waiting": len(self._closing)} if self._closing else {}
-        return self._outlet.status() | waiting
+        return self._destination.status() | waiting
 
     def close(self) -> None:
-        self._outlet.close()
+        self._destination.close()
 
 
 def _without(failed: set[int], events: list[Event]) -> list[Event]:

@@ -1,5 +1,4 @@
 import asyncio
-import re
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -9,6 +8,8 @@ from flowkit_units.files.disk import is_stream
 from flowkit_units.files.formats import (
     STANDARD_STREAM,
     is_gzip,
+    why_unsupported,
+    without_templates,
 )
 from flowkit_units.files.reading.backlog import Backlog
 from flowkit_units.files.reading.file_shards import FileShard
@@ -51,8 +52,10 @@ class Source(ReadsFiles):
     def open(self) -> None:
         ctx = self.ctx
         self._path = ctx.template(self.path, "path")
-        # What the flow's author wrote, as opposed to what an event fills in.
-        written = str(ctx.template(re.sub(r"\{\{.*?\}\}", "x", self.path)).render({}))
+        # `problems` saw the path before its variables were filled in.
+        written = str(ctx.template(without_templates(self.path)).render({}))
+        if why := why_unsupported(written, self.format, "read"):
+            raise ValueError(why)
         self._wildcards = len(WILDCARD.findall(written))
         self._pipe_path = None if written == STANDARD_STREAM else ctx.path(written)
         self._piped = self._path.constant and (not self._pipe_path or is_stream(self._pipe_path))

@@ -7,7 +7,7 @@ from typing import Any
 
 from flowkit import Context, Event
 from flowkit_units.files.reading.file_shards import FileShard, cut
-from flowkit_units.files.reading.inputs import READ_ERRORS, InputFile, Mark, Pipe, Rewritten
+from flowkit_units.files.reading.inputs import READ_ERRORS, Fingerprint, InputFile, Pipe, Rewritten
 from flowkit_units.files.reading.opening import (
     can_be_split,
     matching,
@@ -18,7 +18,7 @@ from flowkit_units.files.reading.opening import (
 from flowkit_units.files.reading.reader import Reader
 from flowkit_units.files.reading.settings import ReadsFiles
 
-_TOP_OF_FILE = {"offset": 0, "skipping": False, "line": 1, "rows": 0, "mark": Mark()}
+_TOP_OF_FILE = {"offset": 0, "skipping": False, "line": 1, "rows": 0, "mark": Fingerprint()}
 
 
 @dataclass
@@ -97,8 +97,8 @@ class Backlog:
         position = self._progress.position
         origin = self._open_pipe() if self._open_pipe else InputFile(self._ctx.path(name))
         try:
-            mark = Mark(*position["mark"]) if position else None
-            if mark and isinstance(origin, InputFile) and not origin.fits(mark):
+            fingerprint = Fingerprint(*position["mark"]) if position else None
+            if fingerprint and isinstance(origin, InputFile) and not origin.fits(fingerprint):
                 raise Rewritten
             return origin, start_reading(self._ctx, name, origin, self._settings, position)
         except READ_ERRORS:
@@ -138,27 +138,27 @@ class Backlog:
             return cut(FileShard(number, name, path, size, start, behind, longest_line), events)
         return None
 
-    def _place_after(self, shard: FileShard | None) -> tuple[int, int, int, Mark]:
+    def _place_after(self, shard: FileShard | None) -> tuple[int, int, int, Fingerprint]:
         """A file's number, the offset in it, its size or 0 if unknown, and what was read of it."""
-        if shard and shard.mark.end < shard.size:
-            return shard.number, shard.mark.end, shard.size, shard.mark
+        if shard and shard.fingerprint.end < shard.size:
+            return shard.number, shard.fingerprint.end, shard.size, shard.fingerprint
         if shard:
-            return shard.number + 1, 0, 0, Mark()
+            return shard.number + 1, 0, 0, Fingerprint()
         position = self._position()
         size = self._open[0].size if self._open else 0
-        return self._progress.files_done, position["offset"], size, Mark(*position["mark"])
+        return self._progress.files_done, position["offset"], size, Fingerprint(*position["mark"])
 
     def skip_shard(self, shard: FileShard, lines: int, rows: int) -> int:
         position = self._position()
         first_line: int = position["line"]
         position |= {"line": first_line + lines, "rows": position["rows"] + rows}
-        position |= {"offset": shard.mark.end, "mark": shard.mark}
+        position |= {"offset": shard.fingerprint.end, "mark": shard.fingerprint}
         self._progress.position = position
         if self._open:  # it stays open, so that reading could go on even if it were deleted
             origin = self._open[0]
             reader = start_reading(self._ctx, shard.name, origin, self._settings, position)
             self._open = origin, reader
-        if shard.mark.end == shard.size:
+        if shard.fingerprint.end == shard.size:
             self._next_file()
         return first_line
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from flowkit import Context, Event, Table
 from flowkit_units.files.formats import is_gzip
-from flowkit_units.files.reading.inputs import BLOCK, READ_ERRORS, InputFile, Mark, Rewritten
+from flowkit_units.files.reading.inputs import BLOCK, READ_ERRORS, Fingerprint, InputFile, Rewritten
 from flowkit_units.files.reading.opening import matching, position_in, start_reading, unreadable
 from flowkit_units.files.reading.reader import Reader
 from flowkit_units.files.reading.rotation import (
@@ -105,9 +105,9 @@ class Follower:
         listing = self._listing()
         self._last_seen = self._survey(listing)
         for tail in list(self._tails):
-            if tail.file.growing and not tail.file.fits(tail.file.mark):
+            if tail.file.growing and not tail.file.fits(tail.file.fingerprint):
                 self._trace(tail)
-            elif not tail.file.mark.end and _has_changed(tail, listing, since):
+            elif not tail.file.fingerprint.end and _has_changed(tail, listing, since):
                 self._drop(tail)  # with nothing read, a truncation would not show
         for tail in self._spent(listing):
             tail.file.growing = False
@@ -130,11 +130,11 @@ class Follower:
 
     def _pick_up(self, saved: dict[str, Any]) -> list[_Tail]:
         name, position = saved["name"], saved["position"]
-        mark = Mark(*position["mark"])
-        if file := find_again(self._ctx.path(name), saved["inode"], mark):
+        fingerprint = Fingerprint(*position["mark"])
+        if file := find_again(self._ctx.path(name), saved["inode"], fingerprint):
             reader = start_reading(self._ctx, name, file, self._settings, position)
             return [_Tail(name, file, reader, saved["broken"])]
-        if mark.end:
+        if fingerprint.end:
             news = f"{name} was emptied or replaced, and no copy is beside it."
             self._ctx.log(f"{news} Any line added just before that is missed.", logging.WARNING)
         return []
@@ -145,7 +145,7 @@ class Follower:
         try:
             for each in [*(rotated_unseen(path, earlier, since) if since else []), path]:
                 self._open(name, each)
-        except OSError as error:
+        except READ_ERRORS as error:
             if not isinstance(error, FileNotFoundError) and (name, inode) not in self._refused:
                 self._refused.add((name, inode))
                 self._ctx.fail({"file": name}, unreadable(name, error))
@@ -154,8 +154,13 @@ class Follower:
         file = open_to_follow(path)
         if any(tail.file.inode == file.inode for tail in self._tails):
             file.close()
-        else:
+            return
+        try:
             reader = start_reading(self._ctx, name, file, self._settings)
+        except READ_ERRORS:
+            file.close()
+            raise
+        else:
             self._tails.append(_Tail(name, file, reader))
 
     # Reading

@@ -18,27 +18,31 @@ BLOCK = 128 * 1024
 READ_ERRORS = (OSError, EOFError, ValueError, zlib.error)
 """What makes the rest of a file unreadable."""
 
-_MARK_BYTES = 1024
+_FINGERPRINT_BYTES = 1024
 
 
-class Mark(NamedTuple):
+class Fingerprint(NamedTuple):
     """The first and the latest bytes seen of a file. Unlike size and inode, they tell it apart."""
 
     first: bytes = b""
     latest: bytes = b""
     end: int = 0
 
-    def after(self, data: bytes) -> "Mark":
-        first = self.first + data[: _MARK_BYTES - len(self.first)]
-        return Mark(first, (self.latest + data[-_MARK_BYTES:])[-_MARK_BYTES:], self.end + len(data))
+    def after(self, data: bytes) -> "Fingerprint":
+        first = self.first + data[: _FINGERPRINT_BYTES - len(self.first)]
+        return Fingerprint(
+            first,
+            (self.latest + data[-_FINGERPRINT_BYTES:])[-_FINGERPRINT_BYTES:],
+            self.end + len(data),
+        )
 
 
-def mark_at(file: BinaryIO, end: int) -> Mark:
-    """The mark that reading up to `end` would leave."""
+def fingerprint_at(file: BinaryIO, end: int) -> Fingerprint:
+    """The fingerprint that reading up to `end` would leave."""
     file.seek(0)
-    first = file.read(min(_MARK_BYTES, end))
+    first = file.read(min(_FINGERPRINT_BYTES, end))
     file.seek(end - len(first))
-    return Mark(first, file.read(len(first)), end)
+    return Fingerprint(first, file.read(len(first)), end)
 
 
 class Rewritten(ValueError):
@@ -54,7 +58,7 @@ class InputFile:
     def __init__(self, path: Path, *, growing: bool = False) -> None:
         self.path = path
         self.growing = growing
-        self.mark = Mark()
+        self.fingerprint = Fingerprint()
         self._raw = path.open("rb", buffering=0)
         self._file = gzip.GzipFile(fileobj=self._raw) if is_gzip(path) else self._raw
         self._position = 0
@@ -69,23 +73,25 @@ class InputFile:
             data = self._file.read(size)
         else:  # the bound keeps a flow from reading its own output for ever
             data = self._file.read(max(0, min(size, self.size - self._position)))
-        unseen = data[self.mark.end - self._position :]
+        unseen = data[self.fingerprint.end - self._position :]
         self._position += len(data)
         if self._was_rewritten(at_end=not data):  # checked before the read, one could slip by
             raise Rewritten
-        self.mark = self.mark.after(unseen)
+        self.fingerprint = self.fingerprint.after(unseen)
         return None if self.growing and not data else data
 
     def _was_rewritten(self, *, at_end: bool) -> bool:
         if self.growing:
-            return not self.fits(self.mark)
+            return not self.fits(self.fingerprint)
         if self.size <= BLOCK or self._file is not self._raw:  # read in one go, or has a checksum
             return False
-        return (at_end and self._position < self.size) or not self.fits(self.mark)
+        return (at_end and self._position < self.size) or not self.fits(self.fingerprint)
 
-    def fits(self, mark: Mark) -> bool:
+    def fits(self, fingerprint: Fingerprint) -> bool:
         """Whether this file holds those bytes, at the same places."""
-        fits = self._holds(mark.first, 0) and self._holds(mark.latest, mark.end - len(mark.latest))
+        fits = self._holds(fingerprint.first, 0) and self._holds(
+            fingerprint.latest, fingerprint.end - len(fingerprint.latest)
+        )
         self._file.seek(self._position)
         return fits
 
@@ -111,7 +117,7 @@ class InputFile:
 class Pipe:
     """Standard input or a named pipe, read on a thread so that waiting for it holds up nothing."""
 
-    mark = Mark()
+    fingerprint = Fingerprint()
     size = 0
 
     def __init__(self, path: Path | None, on_data: Callable[[], object], *, wait: bool) -> None:

@@ -7,10 +7,10 @@ from typing import Any
 
 from flowkit import Context
 from flowkit_units.files.disk import reason
-from flowkit_units.files.formats import Format, is_gzip
+from flowkit_units.files.formats import Format, is_gzip, why_unsupported
 from flowkit_units.files.reading.blocks import Blocks, as_utf8
 from flowkit_units.files.reading.csv_reader import CsvReader
-from flowkit_units.files.reading.inputs import InputFile, Mark, Pipe
+from flowkit_units.files.reading.inputs import Fingerprint, InputFile, Pipe
 from flowkit_units.files.reading.json_reader import JsonReader
 from flowkit_units.files.reading.reader import JsonLinesReader, LinesReader, Reader, Receiver
 from flowkit_units.files.reading.settings import ReadsFiles
@@ -41,12 +41,14 @@ def start_reading(
     position: dict[str, Any] | None = None,
 ) -> Reader:
     """From the start, or from where `position_in` said that an earlier reader stood."""
+    if why := why_unsupported(name, settings.format, "read"):  # named by a glob or an event
+        raise ValueError(why)
     is_utf8 = _is_utf8(settings)
     read = origin.read if is_utf8 else as_utf8(origin.read, settings.encoding)
     blocks = Blocks(read, ctx.limits.line_bytes)
     reader = _READERS[settings.format_of(name)](ctx, name, blocks, settings)
     if position and isinstance(origin, InputFile):
-        origin.mark = Mark(*position["mark"])
+        origin.fingerprint = Fingerprint(*position["mark"])
         if is_utf8:
             blocks.offset = position["offset"]
             origin.seek(blocks.offset)
@@ -58,7 +60,8 @@ def start_reading(
 def can_be_split(name: str, settings: ReadsFiles) -> bool:
     """Whether any line break of the file is a place to start reading."""
     is_json_lines = settings.format_of(name) == "jsonl"
-    return is_json_lines and _is_utf8(settings) and not is_gzip(name)
+    supported = not why_unsupported(name, settings.format, "read")
+    return is_json_lines and supported and _is_utf8(settings) and not is_gzip(name)
 
 
 def _is_utf8(settings: ReadsFiles) -> bool:
@@ -66,7 +69,7 @@ def _is_utf8(settings: ReadsFiles) -> bool:
 
 
 def position_in(file: InputFile | Pipe, reader: Reader) -> dict[str, Any]:
-    return reader.position() | {"mark": file.mark}
+    return reader.position() | {"mark": file.fingerprint}
 
 
 def unreadable(name: str, error: Exception) -> Exception:

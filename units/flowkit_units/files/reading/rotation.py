@@ -6,7 +6,7 @@ from pathlib import Path
 
 from flowkit_units.files.disk import neighbours, renamed
 from flowkit_units.files.formats import is_gzip
-from flowkit_units.files.reading.inputs import READ_ERRORS, InputFile, Mark, mark_at
+from flowkit_units.files.reading.inputs import READ_ERRORS, Fingerprint, InputFile, fingerprint_at
 
 _LONGEST_COUNTER = 4
 
@@ -32,46 +32,52 @@ def is_copy_of(file: InputFile, path: Path) -> bool:
     """Whether `path` is named as an archive of the file, and holds nothing that the file lacks."""
     if path.name.startswith(file.path.stem) and _archive_name(file.path).fullmatch(path.name):
         with suppress(*READ_ERRORS), path.open("rb") as copy:
-            return path.parent == file.path.parent and file.fits(mark_at(copy, path.stat().st_size))
+            return path.parent == file.path.parent and file.fits(
+                fingerprint_at(copy, path.stat().st_size)
+            )
     return False
 
 
-def find_again(path: Path, inode: int, mark: Mark) -> InputFile | None:
+def find_again(path: Path, inode: int, fingerprint: Fingerprint) -> InputFile | None:
     """The file that was being read at `path`: there still, renamed, copied or compressed."""
     same_inode = renamed(path, inode)
     candidates = [same_inode] if same_inode else []
-    if mark.end:  # or any file would fit
+    if fingerprint.end:  # or any file would fit
         candidates += [path, *archives(path)]
-    return next(filter(None, (_if_fitting(candidate, mark) for candidate in candidates)), None)
+    return next(
+        filter(None, (_if_fitting(candidate, fingerprint) for candidate in candidates)), None
+    )
 
 
 def rotated_unseen(path: Path, being_read: list[InputFile], since: int) -> list[Path]:
     """The files that came and went at `path` after a time in nanoseconds, the oldest first."""
     inodes = {file.inode for file in being_read}
-    deleted = [file.mark for file in being_read if file.mark.end and not file.stat().st_nlink]
+    deleted = [
+        file.fingerprint for file in being_read if file.fingerprint.end and not file.stat().st_nlink
+    ]
     unseen: list[Path] = []
     for archive in archives(path):
         with suppress(OSError):
             stat = archive.stat()
-            if stat.st_ino in inodes or any(_fits(archive, mark) for mark in deleted):
+            if stat.st_ino in inodes or any(_fits(archive, fingerprint) for fingerprint in deleted):
                 break
             if stat.st_mtime_ns > since:
                 unseen.append(archive)
     return unseen[::-1]
 
 
-def _if_fitting(path: Path, mark: Mark) -> InputFile | None:
+def _if_fitting(path: Path, fingerprint: Fingerprint) -> InputFile | None:
     with suppress(*READ_ERRORS):
         file = open_to_follow(path)
         with suppress(*READ_ERRORS):
-            if file.fits(mark):
+            if file.fits(fingerprint):
                 return file
         file.close()
     return None
 
 
-def _fits(path: Path, mark: Mark) -> bool:
-    if file := _if_fitting(path, mark):
+def _fits(path: Path, fingerprint: Fingerprint) -> bool:
+    if file := _if_fitting(path, fingerprint):
         file.close()
     return file is not None
 

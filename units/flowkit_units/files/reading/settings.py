@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from flowkit import Positive, Unit, Zone
-from flowkit_units.files.formats import Format, format_to_read, names_its_format
+from flowkit_units.files.formats import Format, format_to_read, names_its_format, why_unsupported
 from flowkit_units.files.reading.cells import CellType
 
 
@@ -38,6 +38,8 @@ class ReadsFiles(Unit):
 
     def problems(self) -> Iterable[tuple[str, str]]:
         known = self.known_format()
+        if self.path and (why := why_unsupported(self.path, self.format, "read")):
+            yield "path", why
         try:
             "".encode(self.encoding)
         except LookupError:

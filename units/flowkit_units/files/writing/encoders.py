@@ -12,7 +12,7 @@ from typing import Any
 
 from flowkit import Event, to_json, to_json_lines, to_text
 from flowkit_units.files.csv_layout import find_layout, split_lines
-from flowkit_units.files.formats import Format, extension, format_to_write, is_gzip
+from flowkit_units.files.formats import Format, extension, format_to_write, is_gzip, why_unsupported
 
 _SAMPLE_BYTES = 256 * 1024
 _SPELT_AS_IN_JSON = frozenset({int, float, bool, datetime, date, type(None)})
@@ -21,7 +21,7 @@ _find_odd_start = re.compile(r"\0[-=+@\s]").search
 _is_number = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?").fullmatch
 
 LeaveOut = Callable[[Iterable[str]], None]
-"""Told of fields that the settings give no place in the file."""
+"""Called with the fields that the settings leave out of the file, so that it can warn of them."""
 
 
 class Encoder:
@@ -36,7 +36,7 @@ class Encoder:
 
 
 class ArrayEncoder(Encoder):
-    """Items of a JSON array, each after a comma. Whoever writes them sees to the brackets."""
+    """Items of a JSON array, each after a comma. The destination adds the brackets."""
 
     def encode(self, events: list[Event]) -> bytes:
         return (b"\n" + to_json_lines(events))[:-1].replace(b"\n", b",\n")
@@ -62,6 +62,7 @@ class CsvEncoder(Encoder):
     columns: list[str] | None
     """Unless they are chosen or the file has them, the fields of the first event."""
     delimiter: str
+    escape_formulas: bool
     line_end: str = "\r\n"
 
     def encode(self, events: list[Event]) -> bytes:
@@ -96,8 +97,8 @@ class CsvEncoder(Encoder):
             if sample:
                 raise ValueError("it is not empty, but has no header.")
             return
-        spelt = {_cell(name).strip(): name for name in self.chosen or ()}
-        columns = [spelt.get(name) or _unguarded(name) for name in layout.names]
+        spelt = {name.strip(): name for name in self.chosen or ()}
+        columns = [spelt.get(_unescaped(name), _unescaped(name)) for name in layout.names]
         if missing := [name for name in self.chosen or () if name not in columns]:
             raise ValueError(f'its header has no column "{missing[0]}", which "columns" lists.')
         self.columns, self.delimiter = columns, layout.delimiter
@@ -105,7 +106,7 @@ class CsvEncoder(Encoder):
 
     def _rows(self, columns: list[list[Any]]) -> bytes:
         """A column at a time, most are converted with no step in Python for each cell."""
-        cells = [self._quoted(_cells(column)) for column in columns]
+        cells = [self._quoted(self._cells(column)) for column in columns]
         if len(cells) == 1:  # readers skip an empty line
             cells = [[each or '""' for each in cells[0]]]
         rows = map(self.delimiter.join, zip(*cells, strict=True))
@@ -120,36 +121,47 @@ class CsvEncoder(Encoder):
             '"' + each.replace('"', '""') + '"' if needs_quotes(each) else each for each in cells
         ]
 
+    def _cells(self, values: list[Any]) -> list[str]:
+        kinds = set(map(type, values))
+        if kinds <= _SPELT_AS_IN_JSON:
+            return to_json(values)[1:-1].decode().replace('"', "").replace("null", "").split(",")
+        if not self.escape_formulas:
+            return values if kinds == {str} else list(map(_as_text, values))
+        if kinds == {str} and not _find_odd_start("\0" + "\0".join(values)):
+            return values
+        return list(map(_cell, values))
 
-def _cells(values: list[Any]) -> list[str]:
-    kinds = set(map(type, values))
-    if kinds <= _SPELT_AS_IN_JSON:
-        return to_json(values)[1:-1].decode().replace('"', "").replace("null", "").split(",")
-    if kinds == {str} and not _find_odd_start("\0" + "\0".join(values)):
-        return values
-    return list(map(_cell, values))
+
+def _as_text(value: Any) -> str:
+    return "" if value is None else to_text(value)
 
 
 def _cell(value: Any) -> str:
     """A value as text that no spreadsheet takes for a formula."""
     if not isinstance(value, str):
-        return "" if value is None else to_text(value)
+        return _as_text(value)
     is_formula = value[:1] in _FORMULA_STARTS or value.lstrip()[:1] == "="
     return f"'{value}" if is_formula and not _is_number(value) else value
 
 
-def _unguarded(name: str) -> str:
+def _unescaped(name: str) -> str:
     return name[1:] if _cell(name[1:]) == name else name
 
 
 def encoder_for(
-    path: str, format: Format | None, columns: list[str] | None, leave_out: LeaveOut
+    path: str,
+    format: Format | None,
+    columns: list[str] | None,
+    leave_out: LeaveOut,
+    *,
+    escape_formulas: bool = True,
 ) -> Encoder:
+    if why := why_unsupported(path, format, "write"):  # an event may have chosen the extension
+        raise ValueError(why)
     match format or format_to_write(path):
         case "csv":
-            return CsvEncoder(
-                leave_out, columns, columns, "\t" if extension(path) == ".tsv" else ","
-            )
+            delimiter = "\t" if extension(path) == ".tsv" else ","
+            return CsvEncoder(leave_out, columns, columns, delimiter, escape_formulas)
         case "json" if is_gzip(path):
             raise ValueError("a JSON array cannot be extended inside gzip. Use .jsonl.gz.")
         case "json":

@@ -1,4 +1,4 @@
-"""Bytes that a file is owed, and how they get there once, whatever is interrupted."""
+"""One pending write to one file: how to make it, and how to complete it after a crash."""
 
 import errno
 import gzip
@@ -13,34 +13,37 @@ from pathlib import Path
 from flowkit import RunError
 from flowkit_units.files.disk import reason, renamed
 from flowkit_units.files.formats import is_gzip
-from flowkit_units.files.writing.landing import Bytes, landed
+from flowkit_units.files.writing.recovery import Bytes, already_written
 
 ARRAY_END = b"\n]\n"
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 _ARRAY_TAIL_BYTES = 4096
 _PIECE_BYTES = 192 * 1024
-"""For larger writes Linux takes large pages, which can cost a virtual machine thrice the time."""
+"""Linux uses large pages for larger writes, which can take a virtual machine thrice as long."""
 
 
 @dataclass
-class Parcel:
+class PendingWrite:
+    """The names of these fields are part of stored state."""
+
     target: str
     stage: str | None
-    """The name of the file that stands in for the target, until it is renamed over it."""
+    """Under `replace`, the name of the hidden staging file that takes the rows instead."""
     rename: bool
+    """Whether to rename the staging file over the target after this write."""
     is_array: bool
     data: Bytes
     start: int = 0
-    """The earliest place in the file at which the data can land."""
+    """The lowest offset at which the data can be. It is higher if another writer gets in first."""
     inode: int = 0
 
     @property
     def file(self) -> Path:
         return Path(self.target).parent / self.stage if self.stage else Path(self.target)
 
-    def address(self, header: bytes) -> None:
-        """Note how the file stands now, so that a recovery knows where to look."""
+    def record_position(self, header: bytes) -> None:
+        """Note the file's size and inode for a recovery, and give an empty file its header."""
         with suppress(FileNotFoundError):
             stat = self.file.stat()
             self.start, self.inode = stat.st_size, stat.st_ino
@@ -53,17 +56,18 @@ class Parcel:
         if self.is_array:
             self._extend_array(end_of_items(self.file))
         else:
-            self._append(self._packed(), torn=False)
+            self._append(self._compressed(), torn=False)
 
     def append_what_is_missing(self) -> None:
         if self.is_array:
-            self._mend_array()
+            self._recover_array()
             return
-        data, start, by_lines = self._packed(), self.start, not is_gzip(self.target)
+        data, start, by_lines = self._compressed(), self.start, not is_gzip(self.target)
         rotated = renamed(self.file, self.inode) if self.inode else None
         if rotated and rotated != self.file:
-            data, start = data[landed(rotated, start, data, by_lines=by_lines)[0] :], 0
-        whole, torn = landed(self.file, start, data, by_lines=by_lines)
+            whole, _ = already_written(rotated, start, data, by_lines=by_lines)
+            data, start = data[whole:], 0
+        whole, torn = already_written(self.file, start, data, by_lines=by_lines)
         self._append(data[whole + torn :], torn=bool(torn))
 
     def put_in_place(self) -> None:
@@ -71,8 +75,8 @@ class Parcel:
             shutil.copymode(self.target, self.file)
         self.file.replace(self.target)
 
-    def _packed(self) -> Bytes:
-        """A gzip member has no time in it, so that a recovery makes the same bytes again."""
+    def _compressed(self) -> Bytes:
+        """Compress for a gzip file, with no timestamp, so that a recovery makes the same bytes."""
         if is_gzip(self.target) and (self.data or not self.start):
             return gzip.compress(self.data, compresslevel=4, mtime=0)
         return self.data
@@ -87,9 +91,9 @@ class Parcel:
                 _write(file, piece)
 
     def _array_tail(self, start: int) -> bytes:
-        """What follows the item, or else the opening bracket, that ends at `start`."""
+        """The new items and the closing bracket, to follow the item or "[" that ends at `start`."""
         is_first = not start or _read(self.file, start - 1, 1) == b"["
-        items = memoryview(self.data)[is_first:]  # the first has no comma before it
+        items = memoryview(self.data)[is_first:]  # an array's first item has no leading comma
         return b"".join((b"" if start else b"[", items, ARRAY_END))
 
     def _extend_array(self, start: int) -> None:
@@ -100,7 +104,7 @@ class Parcel:
             _write(file, tail)
             file.truncate()
 
-    def _mend_array(self) -> None:
+    def _recover_array(self) -> None:
         tail = self._array_tail(self.start)
         found = _read(self.file, self.start, len(tail))
         if found != tail and tail.startswith(found) and _size(self.file) >= self.start:
@@ -119,8 +123,8 @@ def end_of_items(path: Path) -> int:
 
 
 def sync(path: Path, flags: int = os.O_WRONLY) -> None:
-    """Have a file survive a power cut."""
-    with suppress(FileNotFoundError):  # rotated away this very moment
+    """Flush a file or a folder to disk, so that it survives a power cut."""
+    with suppress(FileNotFoundError):  # the file may just have been rotated away
         descriptor = os.open(path, flags)
         try:
             os.fsync(descriptor)
@@ -130,7 +134,7 @@ def sync(path: Path, flags: int = os.O_WRONLY) -> None:
 
 @contextmanager
 def stopping_the_run(path: object) -> Iterator[None]:
-    """Failing to keep what was accepted is not one event's failure."""
+    """Turn a write error into a RunError: the rows are accepted, so no event can be failed."""
     try:
         yield
     except (OSError, ValueError) as error:
@@ -153,7 +157,7 @@ def _opened(path: Path, mode: str) -> io.FileIO:
 
 
 def _pieces(data: Bytes) -> Iterator[memoryview]:
-    """Cut only between JSON lines, where another writer may come in."""
+    """Split a large write, but only between JSON lines: another writer may append at each cut."""
     start = 0
     while (end := data.find(b"}\n{", start + _PIECE_BYTES, start + 2 * _PIECE_BYTES)) > 0:
         yield memoryview(data)[start : end + 2]
@@ -162,7 +166,7 @@ def _pieces(data: Bytes) -> Iterator[memoryview]:
 
 
 def _write(file: io.FileIO, data: Bytes | memoryview) -> None:
-    """In one call if the system allows, so that no other writer gets in between."""
+    """Write in one system call where possible, so that no other writer gets in between."""
     rest = memoryview(data)
     while rest:
         rest = rest[file.write(rest) :]

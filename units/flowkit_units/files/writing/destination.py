@@ -1,4 +1,4 @@
-"""Where a Sink's bytes go when that is not a file: a stream, or nowhere in a dry run."""
+"""What a Sink needs of a destination, and the destination for streams."""
 
 import errno
 import sys
@@ -8,21 +8,21 @@ from typing import BinaryIO
 from flowkit import Context, Event, OutputClosed
 from flowkit_units.files.formats import STANDARD_STREAM
 from flowkit_units.files.writing.encoders import ArrayEncoder, CsvEncoder, Encoder
-from flowkit_units.files.writing.parcels import ARRAY_END, stopping_the_run
+from flowkit_units.files.writing.pending import ARRAY_END, stopping_the_run
 
 _READER_HAS_GONE = (errno.EPIPE, errno.EINVAL) if sys.platform == "win32" else (errno.EPIPE,)
 
 
-class Outlet:
-    """Takes encoded bytes for a path, as a template rendered it. This one writes nothing."""
+class Destination:
+    """Takes encoded bytes for each rendered path. This base class discards them, for a dry run."""
 
     def __init__(self, ctx: Context, new_encoder: Callable[[str], Encoder]) -> None:
         self.ctx = ctx
         self.new_encoder = new_encoder
         self._encoders: dict[str, Encoder] = {}
 
-    def admit(self, path: str) -> Encoder:
-        """Get ready for a path, or raise why it cannot be written."""
+    def open_path(self, path: str) -> Encoder:
+        """Get ready to write a path and return its encoder, or raise why it cannot be written."""
         if path not in self._encoders:
             self._encoders[path] = self.new_encoder(path)
         return self._encoders[path]
@@ -31,14 +31,14 @@ class Outlet:
         """Take whole rows, as the path's encoder makes them."""
 
     def finish_file(self, path: str) -> None:
-        """Have the file exist, with all that was written so far."""
+        """Make the file exist under its own name, with all that was written so far."""
 
-    def once_delivered(self, port: str, events: list[Event]) -> None:
-        """End a batch of writes, and have these events emitted when it is safe."""
+    def emit_when_written(self, port: str, events: list[Event]) -> None:
+        """End a batch of writes, and emit these events once those writes cannot be lost."""
         self.ctx.emit_batch(port, events)
 
     def finish_all(self) -> None:
-        """Put every staged file in its place."""
+        """Rename every staging file over its target."""
 
     def recover(self) -> None: ...
     def flush(self) -> None: ...
@@ -49,14 +49,14 @@ class Outlet:
         return {}
 
 
-class Stream(Outlet):
-    """Standard output, a pipe or a device. Writing precedes the checkpoint: at least once."""
+class StreamDestination(Destination):
+    """Standard output, a pipe or a device. Writes precede the checkpoint, so may be repeated."""
 
     _device: BinaryIO | None = None
     _started: Encoder | None = None
 
     def write(self, path: str, data: bytes) -> None:
-        encoder = self.admit(path)
+        encoder = self.open_path(path)
         if self._started is None:
             data = b"[" + data[1:] if isinstance(encoder, ArrayEncoder) else encoder.header() + data
             if data or not isinstance(encoder, CsvEncoder):

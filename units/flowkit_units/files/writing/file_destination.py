@@ -1,0 +1,176 @@
+"""A Sink's files: buffers the rows for each, and decides when to write and where to stage them."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from flowkit import Context, Event, RunError
+from flowkit_units.files.formats import is_gzip
+from flowkit_units.files.writing.commit import EventsByPort, TwoPhaseCommit, write_all
+from flowkit_units.files.writing.destination import Destination
+from flowkit_units.files.writing.encoders import ArrayEncoder, CsvEncoder, Encoder
+from flowkit_units.files.writing.pending import PendingWrite, end_of_items, stopping_the_run
+
+_BYTES_WORTH_A_WRITE = 32 * 1024
+_BYTES_PER_CHECKPOINT = 4 * 1024 * 1024
+"""Requesting a checkpoint once this much is buffered shortens the wait at the end of a backfill."""
+_MOST_BYTES_BUFFERED = 8 * 1024 * 1024
+"""The same, during a checkpoint. A request then pauses the sources, so it only bounds memory."""
+
+
+@dataclass
+class _Buffer:
+    path: Path
+    encoder: Encoder
+    data: bytearray = field(default_factory=bytearray)
+    finishing: bool = False
+
+
+class FileDestination(Destination):
+    """No file is kept open, so there can be any number of them, and any can be rotated."""
+
+    def __init__(
+        self, ctx: Context, new_encoder: Callable[[str], Encoder], folder: Path, *, replace: bool
+    ) -> None:
+        super().__init__(ctx, new_encoder)
+        self._folder = folder.resolve()
+        self._replace = replace
+        owner = [ctx.flow, ctx.name, ctx.path("")] if ctx.durable else [os.urandom(8)]
+        self._tag = (
+            "flowkit-" + hashlib.sha256(repr(list(map(str, owner))).encode()).hexdigest()[:12]
+        )
+        self._commit = TwoPhaseCommit(ctx, self._folder, self._tag)
+        self._staged = ctx.table("staged", str)
+        """Under `replace`, the name of each path's staging file."""
+        self._replaced = ctx.table("replaced", bool)
+        """The paths that this run has replaced already. Later rows are appended to them."""
+        self._buffers: dict[str, _Buffer] = {}
+        self._dirty: dict[str, _Buffer] = {}
+        self._bytes_buffered = 0
+        self._emit_after: EventsByPort = {"done": [], "closed": []}
+
+    # Taking rows
+
+    def open_path(self, path: str) -> Encoder:
+        if path not in self._buffers:
+            buffer = _Buffer(self._resolved(path), self.new_encoder(path))
+            file = self._file_for(path, buffer.path)
+            if isinstance(buffer.encoder, CsvEncoder):
+                buffer.encoder.continue_from(file, compressed=is_gzip(buffer.path))
+            elif isinstance(buffer.encoder, ArrayEncoder):
+                end_of_items(file)
+            self._buffers[path] = buffer
+        return self._buffers[path].encoder
+
+    def _resolved(self, path: str) -> Path:
+        return Path(os.path.realpath(self.ctx.path(path)))
+
+    def _stages(self) -> dict[str, Path]:
+        return {path: self._resolved(path).parent / name for path, name in self._staged.items()}
+
+    def _file_for(self, path: str, target: Path) -> Path:
+        """Return the file for the rows. Opening it now lets an error fail only one event."""
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if self._replace and path not in self._staged and path not in self._replaced:
+            if target.exists():
+                target.open("ab").close()
+            name = hashlib.sha256(os.fsencode(target.name)).hexdigest()[:12]
+            stage = target.with_name(f".{self._tag}-{name}.staged")
+            stage.write_bytes(b"")  # an abandoned run may have left rows in it
+            if target.exists():
+                stage.chmod(target.stat().st_mode)
+            self._staged.put(path, stage.name)
+        file = target.parent / self._staged.get(path, target.name)
+        file.open("a+b").close()
+        return file
+
+    def write(self, path: str, data: bytes) -> None:
+        self._dirty_buffer(path).data += data
+        self._bytes_buffered += len(data)
+
+    def finish_file(self, path: str) -> None:
+        self._dirty_buffer(path).finishing = True
+
+    def finish_all(self) -> None:
+        for path in list(self._staged):
+            with stopping_the_run(path):
+                self.finish_file(path)
+
+    def emit_when_written(self, port: str, events: list[Event]) -> None:
+        ctx = self.ctx
+        enough = _MOST_BYTES_BUFFERED if self._commit.in_progress else _BYTES_PER_CHECKPOINT
+        is_full = self._bytes_buffered >= enough
+        if ctx.durable:
+            self._emit_after[port] += events
+            if is_full or len(self._emit_after[port]) >= ctx.limits.queued_events:
+                ctx.request_checkpoint()
+        elif is_full or events or self._bytes_buffered > _BYTES_WORTH_A_WRITE * len(self._dirty):
+            write_all(self._take_writes(), durably=False)
+            ctx.emit_batch(port, events)
+
+    def _dirty_buffer(self, path: str) -> _Buffer:
+        if path not in self._dirty:
+            self.open_path(path)
+            self._dirty[path] = self._buffers[path]
+        return self._dirty[path]
+
+    # Writing
+
+    def _take_writes(self) -> list[PendingWrite]:
+        """Empty the buffers. No commit may be in progress, as each write notes its file's size."""
+        writes = []
+        for path, buffer in self._dirty.items():
+            stage = self._staged.get(path)
+            rename = buffer.finishing and stage is not None
+            is_array = isinstance(buffer.encoder, ArrayEncoder)
+            write = PendingWrite(str(buffer.path), stage, rename, is_array, buffer.data)
+            with stopping_the_run(buffer.path):
+                write.record_position(buffer.encoder.header())
+            if rename:
+                self._replaced.put(path, True)
+                self._staged.pop(path)
+            buffer.data, buffer.finishing = bytearray(), False
+            writes.append(write)
+        self._dirty, self._bytes_buffered = {}, 0
+        return writes
+
+    def flush(self) -> None:
+        # Forget idle files, so that their next row notices a rotation or a new header. Files with
+        # buffered rows keep their encoder, since their header may not be on disk yet.
+        self._buffers = dict(self._dirty)
+        if self.ctx.durable:
+            events, self._emit_after = self._emit_after, {"done": [], "closed": []}
+            self._commit.prepare(self._take_writes(), events)
+        else:
+            write_all(self._take_writes(), durably=False)
+
+    def committed(self) -> None:
+        self._commit.confirm()
+
+    def recover(self) -> None:
+        for path, stage in self._stages().items():
+            if not stage.exists():
+                raise RunError(
+                    f"{stage} held the rows that were to replace {path}, and is gone. "
+                    "Resume where that folder can be reached, or start over with --fresh."
+                )
+        if self.ctx.durable:
+            self._commit.recover()
+            in_use = {name for _, name in self._staged.items()}
+            for abandoned in self._folder.glob(f".{self._tag}-*.staged"):
+                if abandoned.name not in in_use:
+                    abandoned.unlink(missing_ok=True)
+
+    def status(self) -> Event:
+        facts = {"bytes_pending": self._commit.bytes_pending(), "files_staged": len(self._staged)}
+        return {name: count for name, count in facts.items() if count}
+
+    def close(self) -> None:
+        if not self.ctx.durable:  # nothing will resume, so write now and tidy up
+            try:
+                self.flush()
+            finally:
+                for stage in self._stages().values():
+                    stage.unlink(missing_ok=True)
