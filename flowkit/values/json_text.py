@@ -1,6 +1,6 @@
 """JSON in and out, with no value silently changed.
 
-msgspec reads, because it keeps long integers. orjson writes, because it refuses sets, bytes and
+msgspec reads, because it keeps long integers. orjson writes, because it refuses sets and
 keys that are not text, where msgspec would convert them. It cannot be made to refuse a UUID, a time
 of day or an enum, so every way of writing spells those as it does.
 """
@@ -8,6 +8,7 @@ of day or an enum, so every way of writing spells those as it does.
 import json
 import math
 import re
+from base64 import b64encode
 from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -157,6 +158,8 @@ def _convert(value: Any) -> Any:
         return value.isoformat()
     if isinstance(value, UUID):
         return str(value)
+    if isinstance(value, bytes):
+        return b64encode(value).decode()
     if isinstance(value, Decimal | float):
         if not (value.is_finite() if isinstance(value, Decimal) else math.isfinite(value)):
             raise ValueError(f"cannot write {value} as JSON, which has only finite numbers")
@@ -180,12 +183,12 @@ def _checked(value: Any) -> Any:
 
 
 def to_text(value: Any) -> str:
-    """A value as it reads inside text: times as RFC 3339, and the rest as in JSON."""
+    """A value as it reads inside text: times as RFC 3339, bytes as Base64, the rest as in JSON."""
     if type(value) is str:
         return value
     if type(value) is int and value.bit_length() < 64:
         return str(value)
-    if isinstance(value, date | time | timedelta | UUID):
+    if isinstance(value, date | time | timedelta | UUID | bytes):
         return str(_convert(value))
     if isinstance(value, Enum):
         return to_text(value.value)

@@ -42,7 +42,7 @@ def test_values_are_written_alike_everywhere(value, text):
 
 @pytest.mark.parametrize(
     "value",
-    [float("nan"), [-float("inf")], Decimal("NaN"), {1}, b"x", Foreign(), {1: 2}, "\ud800"],
+    [float("nan"), [-float("inf")], Decimal("NaN"), {1}, Foreign(), {1: 2}, "\ud800"],
     ids=ascii,
 )
 def test_what_json_cannot_hold_is_refused(value):
@@ -127,3 +127,9 @@ def test_uuids_and_enums_are_spelt_one_way():
 def test_nan_is_named_as_the_fault(text):
     with pytest.raises(ValueError, match="no NaN or Infinity"):
         from_json(text)
+
+
+def test_bytes_are_written_as_base64():
+    assert to_text(b"\0\xff\x10") == "AP8Q"
+    assert to_json({"a": [b"\0\xff\x10"], "b": None}) == b'{"a":["AP8Q"],"b":null}'
+    assert to_json([b"hi", 2**70]) == b'["aGk=",1180591620717411303424]'
