@@ -46,8 +46,8 @@ class Chains:
             return None
         chain = self.starting_at(node)
         flow.lane = port.node.lane
-        if projection := chain.projection_for(lines):
-            count = _Pass(chain, projection.row_exits).over_lines(port.node, lines, projection)
+        if found := chain.projection_for(lines):
+            count = _Pass(chain, found[0].row_exits).over_lines(port.node, lines, *found)
         else:
             count = _Pass(chain).over_decoded(port.node, lines)
         port.count += count
@@ -115,14 +115,15 @@ class Chain:
         both = (project(self._stages, self.exits, nesting, typed=typed) for typed in (True, False))
         return [each for each in both if each]
 
-    def projection_for(self, lines: Lines) -> Projection | None:
+    def projection_for(self, lines: Lines) -> tuple[Projection, Loop] | None:
         if self.blocks_to_sit_out:
             self.blocks_to_sit_out -= 1
             return None
         # A projection skips text without checking it.
         if not (self._projections and _is_utf8(lines.data)):
             return None
-        return next((each for each in self._projections if each.suits(lines)), None)
+        loops = ((each, loop) for each in self._projections if (loop := each.loop_for(lines)))
+        return next(loops, None)
 
 
 class _Pass:
@@ -145,7 +146,7 @@ class _Pass:
         self._conclude(events := self._decode_and_run(source, lines))
         return events
 
-    def over_lines(self, source: Node, lines: Lines, projection: Projection) -> int:
+    def over_lines(self, source: Node, lines: Lines, projection: Projection, loop: Loop) -> int:
         position = handed_over = events = 0
 
         def hand_over(line: bytes) -> None:
@@ -155,7 +156,7 @@ class _Pass:
             events += self._decode_and_run(source, alone)
             handed_over += 1
 
-        projection.loop(lines.lines, hand_over, *self._arguments)
+        loop(hand_over, *self._arguments)
         for left in self._left:
             if isinstance(left, Rows):
                 left.has_events = bool(events)

@@ -6,11 +6,11 @@ from functools import cached_property
 import msgspec
 
 from flowkit.model.context import Lines
-from flowkit.values import Event, from_json
+from flowkit.values import Event, LineDecoder, from_json
 
 Reject = Callable[[Event, ValueError], None]
 
-decode_object = msgspec.json.Decoder(dict).decode
+OBJECTS = LineDecoder(dict)
 _JSON_NAMES = {list: "a list", str: "text", bool: "true or false", type(None): "null"}
 
 
@@ -21,12 +21,13 @@ class DecodedLines(list[Event]):
         self.block = block
         self._skipped: set[int] = set()
         append, surely_shallow = self.append, 2 * nesting
+        decode_object = OBJECTS.for_block(block.data)
         for line in block.lines:
             try:
                 if len(line) <= surely_shallow or is_shallow(line, nesting):
                     append(decode_object(line))
                     continue
-            except (ValueError, msgspec.DecodeError, RecursionError):
+            except (ValueError, ArithmeticError, msgspec.DecodeError, RecursionError):
                 pass
             self._read_with_care(line, nesting, reject)
 

@@ -4,41 +4,47 @@ Any line that it cannot finish, it hands over to the general loop.
 """
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
 
 from flowkit.engine import rows
 from flowkit.engine.codegen import Exit, Loop, Writer, dict_of, indented
-from flowkit.engine.lines import decode_object, is_shallow
+from flowkit.engine.lines import OBJECTS, is_shallow
 from flowkit.model.context import Lines
 from flowkit.model.step import Operation
-from flowkit.values import Event
+from flowkit.values import Event, LineDecoder
 
-Decoder = Callable[[bytes], Any]
 _Time = datetime | int | float
 
 
 class Projection(NamedTuple):
     loop: Loop
-    """`fused(lines, hand_over, *exits, *feeds)`"""
+    """`fused(lines, decode, decode_object, hand_over, *exits, *feeds)`"""
     costly_exits: set[int]
     """Those that need the whole event, so that a line which takes one is decoded twice."""
     row_exits: set[int]
     """Those that get `Rows`."""
-    probe: Decoder | None
-    """Raises for a line whose fields are not of the types that the loop counts on."""
+    decoder: LineDecoder
+    typed: bool
+    """Whether the decoder raises for a line whose fields are not of the expected types."""
     reads_times: bool
 
-    def suits(self, lines: Lines) -> bool:
+    def loop_for(self, lines: Lines) -> Loop | None:
+        """`fused(hand_over, *exits, *feeds)` over these lines, or None if they do not suit it."""
+        if self.reads_times and _may_round_up(lines.data):
+            return None
+        decode = self.decoder.for_block(lines.data)
         try:
-            if self.probe:
-                self.probe(lines.lines[0])
+            if self.typed:
+                decode(lines.lines[0])
         except Exception:
-            return False
-        return not (self.reads_times and _may_round_up(lines.data))
+            return None
+        decode_object = OBJECTS.for_block(lines.data) if self.costly_exits else None
+        return partial(self.loop, lines.lines, decode, decode_object)
 
 
 class _NeedsWholeEvent(Exception):
@@ -99,9 +105,9 @@ class _ProjectedWriter(Writer):
             return f"exit{index}.append({self._row(index) or self.event()})"
         self.costly_exits.add(index)
         if not (self.removed or self.assigned):
-            return f"exit{index}.append({self.bind(decode_object)}(line))"
+            return f"exit{index}.append(decode_object(line))"
         changes = f"{self.bind(tuple(self.removed))}, {dict_of(list(self.assigned), self.field)}"
-        return f"exit{index}.append({self.bind(_in_full)}(line, {changes}))"
+        return f"exit{index}.append({self.bind(_in_full)}(decode_object(line), {changes}))"
 
     def leave_by_result(self, stage: int) -> str:
         return "raise LookupError"
@@ -111,8 +117,12 @@ class _ProjectedWriter(Writer):
         times = [name for name in self.times if self.typed and self.reads[name] == 1]
         return dict.fromkeys(self.copied, rows.SpeltAlike) | dict.fromkeys(times, _Time)
 
-    def decoder(self) -> Decoder:
+    def decoder(self) -> LineDecoder:
         types = self.types()
+        floatless = {n: rows.SpeltAlikeButFloat for n in types if types[n] is rows.SpeltAlike}
+        return LineDecoder(self._record_type(types), self._record_type(types | floatless))
+
+    def _record_type(self, types: dict[str, Any]) -> type[msgspec.Struct]:
         fields = [
             (attribute, types.get(name, Any))
             if name in self.required
@@ -120,8 +130,7 @@ class _ProjectedWriter(Writer):
             for name, attribute in self.decoded.items()
         ]
         rename = {attribute: name for name, attribute in self.decoded.items()}
-        record = msgspec.defstruct("Record", fields, rename=rename, kw_only=True, gc=False)
-        return msgspec.json.Decoder(record).decode
+        return msgspec.defstruct("Record", fields, rename=rename, kw_only=True, gc=False)
 
     def _row(self, index: int) -> str | None:
         fits = all(map(rows.fits_a_struct, self.assigned))
@@ -167,14 +176,13 @@ def project(
         typed and not (writer.types() or writer.row_exits)
     ):
         return None
-    decode = writer.decoder()
     deep = f"len(line) > {2 * nesting} and not {writer.bind(is_shallow)}(line, {nesting})"
-    attempt = [f"if {deep}:", "    raise RecursionError", f"record = {writer.bind(decode)}(line)"]
+    attempt = [f"if {deep}:", "    raise RecursionError", "record = decode(line)"]
     body = ["try:", *indented(attempt + writer.body), "except Exception:", "    hand_over(line)"]
-    loop = writer.compile("lines, hand_over", ["for line in lines:"], body)
+    loop = writer.compile("lines, decode, decode_object, hand_over", ["for line in lines:"], body)
     reads_times = _Time in writer.types().values()
-    probe = decode if writer.types() else None
-    return Projection(loop, writer.costly_exits, writer.row_exits, probe, reads_times)
+    decoder, typed = writer.decoder(), bool(writer.types())
+    return Projection(loop, writer.costly_exits, writer.row_exits, decoder, typed, reads_times)
 
 
 def _may_round_up(text: bytes) -> bool:
@@ -183,8 +191,7 @@ def _may_round_up(text: bytes) -> bool:
     return b"\\" in text or text.rfind(b".999999") >= 0
 
 
-def _in_full(line: bytes, removed: Sequence[str], assigned: Event) -> Event:
-    event: Event = decode_object(line)
+def _in_full(event: Event, removed: Sequence[str], assigned: Event) -> Event:
     for name in removed:
         event.pop(name, None)
     event.update(assigned)

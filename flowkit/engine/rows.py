@@ -13,6 +13,7 @@ from flowkit.values import Event, to_json
 
 SpeltAlike = str | int | Annotated[float, msgspec.Meta(gt=-1e16, lt=1e16)] | bool | None
 """The type to decode a field as, if it is to go into a row as it is."""
+SpeltAlikeButFloat = str | int | bool | None
 
 _CELL = (
     "({0} if (type({0}) is float and -1e16 < {0} < 1e16) or (type({0}) is str and {0}.isascii())"

@@ -3,6 +3,7 @@
 from flowkit.values.codec import check_storable, pack, unpack
 from flowkit.values.durations import duration, duration_text, in_words
 from flowkit.values.instants import fixed, instant, to_datetime, to_micros, zone
+from flowkit.values.json_numbers import LineDecoder, read_fraction
 from flowkit.values.json_text import MAX_DEPTH, Event, from_json, to_json, to_json_lines, to_text
 from flowkit.values.patterns import Pattern
 from flowkit.values.problems import (
@@ -19,6 +20,7 @@ __all__ = [
     "MAX_DEPTH",
     "Event",
     "FlowError",
+    "LineDecoder",
     "OutputClosed",
     "Pattern",
     "Problem",
@@ -34,6 +36,7 @@ __all__ = [
     "instant",
     "pack",
     "quoted",
+    "read_fraction",
     "to_datetime",
     "to_json",
     "to_json_lines",

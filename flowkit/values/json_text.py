@@ -21,6 +21,7 @@ import msgspec
 import orjson
 
 from flowkit.values.durations import duration_text
+from flowkit.values.json_numbers import floats_suffice, read_fraction
 
 Event = dict[str, Any]
 MAX_DEPTH = 128
@@ -29,17 +30,17 @@ _LONGEST_INT = 4000  # digits; converting more takes quadratic time, so they sta
 _OPTIONS = orjson.OPT_PASSTHROUGH_DATACLASS
 _LINE_OPTIONS = _OPTIONS | orjson.OPT_APPEND_NEWLINE
 _decode = msgspec.json.Decoder().decode
+_decode_exactly = msgspec.json.Decoder(float_hook=read_fraction).decode
 _to_msgpack = msgspec.msgpack.Encoder().encode
-_TINY = r"-(?<=\d[eE]-)\d{3,}+(?![^\s,\]}])"  # it starts with a literal, which is quick to find
-_find_tiny, _find_tiny_in_text = re.compile(_TINY.encode()).search, re.compile(_TINY).search
 _find_non_finite = re.compile(rb"\xcb[\x7f\xff][\xf0-\xff]").search
 
 
 def from_json(data: bytes | str, max_depth: int = MAX_DEPTH) -> Any:
     """Read one JSON value. A number that no int or float can hold becomes a Decimal."""
     try:
+        data = data.encode() if isinstance(data, str) else data
         try:
-            value = _decode_extreme_numbers(data) if _may_underflow(data) else _decode(data)
+            value = _decode(data) if floats_suffice(data) else _decode_exactly(data)
         except msgspec.ValidationError:
             value = _decode_extreme_numbers(data)
     except RecursionError:
@@ -48,7 +49,7 @@ def from_json(data: bytes | str, max_depth: int = MAX_DEPTH) -> Any:
         raise ValueError(f"not valid JSON: {_fault(data, error)}") from None
     except ArithmeticError:
         raise ValueError("a number in the JSON has too large an exponent") from None
-    if len(data) > 2 * max_depth and _openings(data) > max_depth:
+    if len(data) > 2 * max_depth and data.count(b"[") + data.count(b"{") > max_depth:
         _check_depth(value, max_depth)
     return value
 
@@ -62,28 +63,13 @@ def _fault(data: bytes | str, error: Exception) -> str:
     return reason
 
 
-def _may_underflow(data: bytes | str) -> bool:
-    return bool(_find_tiny_in_text(data) if isinstance(data, str) else _find_tiny(data))
-
-
-def _decode_extreme_numbers(data: bytes | str) -> Any:
+def _decode_extreme_numbers(data: bytes) -> Any:
     msgspec.json.decode(data, type=msgspec.Raw)  # json alone would let NaN through
     return json.loads(
         data,
         parse_int=lambda text: int(text) if len(text) <= _LONGEST_INT else Decimal(text),
-        parse_float=_float_or_decimal,
+        parse_float=read_fraction,
     )
-
-
-def _float_or_decimal(text: str) -> float | Decimal:
-    number = float(text)
-    return Decimal(text) if math.isinf(number) or (not number and Decimal(text)) else number
-
-
-def _openings(data: bytes | str) -> int:
-    if isinstance(data, str):
-        return data.count("[") + data.count("{")
-    return data.count(b"[") + data.count(b"{")
 
 
 def _check_depth(value: Any, max_depth: int) -> None:

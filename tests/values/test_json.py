@@ -12,6 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flowkit.values import from_json, to_json, to_json_lines, to_text
+from flowkit_units import Filter, Map, Sink, Source
+from tests.parts import flow_of
 from tests.values.strategies import json_values, jumbles, seeded
 
 
@@ -114,6 +116,38 @@ def test_any_text_is_read_as_the_standard_library_does_or_refused(text):
 def test_a_number_too_small_for_a_float_is_not_zero(text):
     exact = json.loads(text, parse_float=lambda each: float(each) or Decimal(each))
     assert from_json(text) == from_json(text.encode()) == exact
+
+
+LONG_NUMBERS = [
+    *(
+        "12345678901234567.89",
+        "-0.000123456789012345678",
+        "123456789012345678e-2",
+        "1.50" + "0" * 16,
+    ),
+    *("1.23456789012345678E+5", "1.2345678e-320", "1E-400", "0." + "0" * 400 + "1", "1e400"),
+]
+FLOATS = [
+    "0.30000000000000004",
+    "-0.00012345678901234567",
+    "1.2345678901234568e-05",
+    "0.0",
+    "5e-324",
+]
+
+
+@pytest.mark.parametrize("text", LONG_NUMBERS + FLOATS, ids=lambda text: text[:30])
+@pytest.mark.parametrize("first", ["1", "0.5"])
+@pytest.mark.parametrize("step", [{}, {"keep": "a"}, {"set": {"b": "a"}, "keep": "b"}])
+def test_a_number_keeps_its_digits_on_every_way_through(tmp_path, text, first, step):
+    expected = Decimal(text) if text in LONG_NUMBERS else float(text)
+    assert repr(from_json(f"[{text}]")[0]) == repr(expected)
+    source, out = tmp_path / "in.jsonl", tmp_path / "out.jsonl"
+    source.write_text("".join(f'{{"a": {a}, "ok": true}}\n' for a in (first, text, first)))
+    units = {"In": Source(path=source), "Ok": Filter(when="ok"), "Shape": Map(**step)}
+    flow_of("In -> Ok -> Shape -> Out", **units, Out=Sink(path=out)).run()
+    written = json.loads(out.read_text().splitlines()[1], parse_float=Decimal)
+    assert next(iter(written.values())) == Decimal(text)
 
 
 def test_uuids_and_enums_are_spelt_one_way():
