@@ -309,6 +309,14 @@ def test_a_refusal_is_not_retried_and_shows_no_token(api, monkeypatch):
     assert re.search(r"401.*\*\*\* has expired", failed["error"])
 
 
+def test_a_token_in_the_flow_wins_over_keys_in_the_environment(api, monkeypatch):
+    monkeypatch.setenv("DEVO_API_KEY", "another-domain")
+    monkeypatch.setenv("DEVO_API_SECRET", "its-secret")
+    ask(api)
+    assert api.received[0].headers["Authorization"] == "Bearer the-token"
+    assert "x-logtrust-apikey" not in api.received[0].headers
+
+
 def test_the_server_is_verified(api):
     [failed] = ask(api, ca_file=None)[2]
     assert "cannot be trusted" in failed["error"]

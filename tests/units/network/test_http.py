@@ -1,6 +1,7 @@
 import asyncio
 import gzip
 import json
+import zlib
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from email.utils import format_datetime
@@ -104,6 +105,9 @@ def test_bodies(serve, body, given, content_type, sent):
         (b'\xef\xbb\xbf{"a":1}', "application/problem+json", {"a": 1}),
         (b'\xef\xbb\xbf{"a":1}', "application/json; charset=UTF-8", {"a": 1}),
         (b"caf\xe9", "text/plain; charset=latin-1", "café"),
+        ("café".encode(), "text/csv; charset=utf8mb4", "café"),
+        ('["café"]'.encode(), "application/json; charset=utf8mb4", ["café"]),
+        ('["café"]'.encode(), "Application/JSON; charset=ISO-8859-1", ["café"]),
     ],
 )
 def test_replies_are_read_by_their_content_type(serve, data, content_type, body):
@@ -122,6 +126,69 @@ def test_a_long_header_is_read(serve):
     assert len(call(url=server.url)["result"]["headers"]["x-policy"]) == 20_000
 
 
+@pytest.mark.parametrize(
+    ("codings", "data"),
+    [
+        (["X-Gzip"], gzip.compress(b"hello")),
+        (["gzip"], gzip.compress(b"hel") + gzip.compress(b"lo")),
+        (["deflate"], zlib.compress(b"hello")),
+        (["deflate"], zlib.compress(b"hello", wbits=-15)),
+        (["identity, gzip"], gzip.compress(b"hello")),
+        (["deflate", "gzip"], gzip.compress(zlib.compress(b"hello"))),
+        (["UTF-8"], b"hello"),
+    ],
+    ids=lambda value: "" if isinstance(value, bytes) else "+".join(value),
+)
+def test_compressed_replies(serve, codings, data):
+    headers = [("Content-Encoding", coding) for coding in codings]
+    server = serve(lambda request: web.Response(body=data, headers=headers))
+    assert call(url=server.url)["result"]["body"] == "hello"
+
+
+def test_a_reply_may_have_many_headers_and_a_flood_is_refused(serve):
+    def answer(request):
+        return web.Response(headers={f"X-{n}": "1" for n in range(int(request.query["n"]))})
+
+    server = serve(answer)
+    assert call(url=server.url + "?n=990")["result"]["headers"]["x-989"] == "1"
+    assert "more than 1,000 headers" in call(url=server.url + "?n=1100")["error"]
+
+
+def test_cookies_can_be_told_apart_and_other_repeated_headers_make_a_list(serve):
+    cookies = ["a=1; Expires=Wed, 21 Oct 2026 07:28:00 GMT", "b=2"]
+    lines = [*(("Set-Cookie", each) for each in cookies), ("Vary", "Accept"), ("vary", "Origin")]
+    headers = call(url=serve(lambda request: web.Response(headers=lines)).url)["result"]["headers"]
+    assert headers["set-cookie"].splitlines() == cookies
+    assert headers["vary"] == "Accept, Origin"
+
+
+def test_headers_are_sent_as_they_were_spelled_and_once(serve):
+    server = serve()
+    call(url=server.url, headers={"SOAPAction": "a", "x-key": "b", "accept-encoding": "br"})
+    [request] = server.requests
+    assert {"SOAPAction", "x-key"} <= set(map(str, request.headers))
+    assert request.headers.getall("Accept-Encoding") == ["gzip"]
+
+
+@pytest.mark.parametrize(
+    ("written", "sent"),
+    [
+        ("/a%2fb%7E%41;v=1?sig=x%2Cy%3a+z&bare&ids[]=1", None),
+        ("//twice//over?a=%E9", None),
+        ("/año 1/50%?q=a b|%2F#part", "/a%C3%B1o%201/50%25?q=a%20b%7C%2F"),
+        ("/v1/../v2/./rows", "/v2/rows"),
+        ("?key={{ 'a/b:c' }}", "/?key=a%2Fb%3Ac"),
+    ],
+)
+def test_a_url_is_requested_as_it_was_spelled(serve, written, sent):
+    server = serve()
+    call(url=server.url + written)
+    call(url=server.url + written, params={"more": 1})
+    plain, extended = (request.target for request in server.requests)
+    assert plain == (sent or written)
+    assert extended in (f"{plain}?more=1", f"{plain}&more=1")
+
+
 def test_a_null_header_is_left_out(serve):
     server = serve()
     call(url=server.url, headers={"If-None-Match": "{{ get('etag') }}"})
@@ -129,7 +196,7 @@ def test_a_null_header_is_left_out(serve):
 
 
 @pytest.mark.parametrize(
-    ("location", "target"), [("/f%7E?sig=a%2Fb%3A", "/f%7E?sig=a%2Fb%3A"), ("/a b", "/a%20b")]
+    ("location", "target"), [("/f%7E?sig=a%2Fb%3A", "/f%7E?sig=a%2Fb%3A"), ("/a b%7E", "/a%20b%7E")]
 )
 def test_a_link_keeps_its_spelling_where_it_is_valid(serve, location, target):
     other = serve()
@@ -157,8 +224,8 @@ async def endless(request):
         await response.write(b"x" * 65536)
 
 
-def gzipped(data):
-    return lambda request: web.Response(body=data, headers={"Content-Encoding": "gzip"})
+def compressed(data, coding="gzip"):
+    return lambda request: web.Response(body=data, headers={"Content-Encoding": coding})
 
 
 async def silent(request):
@@ -172,9 +239,13 @@ async def silent(request):
         (reset, "closed or reset the connection"),
         (cut_short, "cut short"),
         (endless, "more than 100,000 bytes (limits.response_bytes)"),
-        (gzipped(gzip.compress(bytes(5_000_000))), "more than 100,000 bytes"),
-        (gzipped(b"not gzip at all"), "garbled"),
-        (gzipped(gzip.compress(str(list(range(999))).encode())[:900]), "cut short"),
+        (compressed(gzip.compress(bytes(5_000_000))), "more than 100,000 bytes"),
+        (compressed(b"not gzip at all"), "garbled"),
+        (compressed(gzip.compress(str(list(range(999))).encode())[:900]), "cut short"),
+        (compressed(zlib.compress(bytes(5_000_000)), "deflate"), "more than 100,000 bytes"),
+        (compressed(zlib.compress(bytes(range(256)))[:99], "deflate"), "cut short"),
+        (compressed(b"anything", "br"), 'compressed its reply as "br"'),
+        (lambda request: web.Response(headers={"X-A": "a" * 70_000}), "more than 65,536 bytes"),
         (lambda request: web.json_response(text="{oops"), "not valid JSON"),
         (lambda request: web.json_response(body=b"\xff\xfe\xfd"), "unreadable"),
         (redirect(302, "/bad"), "redirected more than 10 times"),
@@ -196,10 +267,28 @@ def test_silence_times_out(serve):
     assert call(url=serve(silent).url, timeout="50ms")["error"] == "timed out after 0.05 s"
 
 
-def test_a_closed_port_is_named_without_the_path_or_the_query(free_port):
-    error = call(url=f"http://me:hunter2@127.0.0.1:{free_port}/hooks/T000?key=abc")["error"]
-    assert error.startswith(f"GET http://127.0.0.1:{free_port} cannot be reached")
-    assert not any(part in error for part in ("hunter2", "T000", "abc"))
+@pytest.mark.parametrize(
+    ("path", "shown"),
+    [
+        ("/oauth2/token?key=abc", "/oauth2/token"),
+        ("/orders/{{ id }}/año/", "/orders/…/a%C3%B1o/"),
+        ("/bot#{env:TOKEN}/send?key={{ id }}", "/…/…/send"),
+        ("/services/T01/k8Jw2mQx7ZpL4vRt", "/services/T01/…"),
+        ("", ""),
+    ],
+)
+def test_a_failure_names_only_the_literal_part_of_the_path(free_port, monkeypatch, path, shown):
+    monkeypatch.setenv("TOKEN", SECRET)
+    error = call({"id": "abc"}, url=f"http://me:hunter2@127.0.0.1:{free_port}{path}")["error"]
+    assert error.startswith(f"GET http://127.0.0.1:{free_port}{shown} cannot be reached")
+    assert not any(part in error for part in ("hunter2", "abc"))
+
+
+def test_a_failure_does_not_name_the_path_of_a_redirect(serve):
+    server = serve(
+        lambda r: redirect(302, "/files/signed")(r) if r.path == "/files" else web.Response(status=410)
+    )
+    assert call(url=server.url + "/files")["error"].startswith(f"GET {server.url}/files/… answered")
 
 
 @pytest.mark.parametrize("padding", [0, 150, 185])
@@ -290,6 +379,25 @@ def test_proxies_come_from_the_environment(serve, monkeypatch):
     assert [request.target for request in server.requests] == ["/b"]
 
 
+@pytest.mark.parametrize(
+    ("no_proxy", "host", "direct"),
+    [
+        ("10.0.0.0/8, 127.0.0.0/8", "127.0.0.1", True),
+        ("127.0.0.9/24", "127.0.0.1", True),
+        ("a.test,*", "127.0.0.1", True),
+        ("a.test localhost,LOCALHOST", "localhost", True),
+        ("127.0.1.0/24,::1/128,nonsense/8,*.localhost", "127.0.0.1", False),
+        ("10.0.0.0/8", "localhost", False),
+    ],
+)
+def test_no_proxy_takes_ranges_and_wildcards(serve, monkeypatch, no_proxy, host, direct):
+    proxy, server = serve(), serve()
+    monkeypatch.setenv("HTTP_PROXY", proxy.url)
+    monkeypatch.setenv("NO_PROXY", no_proxy)
+    call(url=server.url.replace("127.0.0.1", host))
+    assert (len(server.requests), len(proxy.requests)) == (direct, not direct)
+
+
 def test_a_dry_run_prints_the_request_and_sends_nothing(serve, capsys):
     server = serve()
     unit = Http(url=server.url, headers={"X-Key": "#{env:UNSET}"}, body={"n": "{{ n }}"})
@@ -314,6 +422,8 @@ def test_a_dry_run_prints_the_request_and_sends_nothing(serve, capsys):
             "a form written as text",
         ),
         ({"into": "row"}, 'without "items"'),
+        ({"next_in": "body", "body": {}}, 'without "next"'),
+        ({"next_in": "body", "next": "body.next"}, "must be an object"),
     ],
 )
 def test_mistakes_are_found_at_load(settings, message):

@@ -1,4 +1,5 @@
 import asyncio
+import json
 from itertools import groupby
 
 import pytest
@@ -136,3 +137,175 @@ def test_json_that_is_sent_as_text_says_how_to_read_it(serve):
     server = serve(lambda request: web.Response(text='{"rows": [{"n": 1}]}'))
     assert "text/plain (JSON needs from_json(body))" in pages(server)[2][0]["error"]
     assert pages(server, items="from_json(body).rows")[0] == [{"n": 1}]
+
+
+def two_pages(first_headers, status=200):
+    """The first page has row 0 and these headers, and any other target has row 1."""
+
+    def answer(request):
+        if request.raw_path != "/rows":
+            return {"rows": EVERY_ROW[1:2]}
+        body = None if status == 204 else json.dumps({"rows": EVERY_ROW[:1]})
+        return web.json_response(text=body, status=status, headers=first_headers)
+
+    return answer
+
+
+@pytest.mark.parametrize(
+    ("lines", "target"),
+    [
+        (['</b>; REL="Next"'], "/b"),
+        (["</b> ;rel = next"], "/b"),
+        (["</b>; rel='next'"], "/b"),
+        (['</b>; title="On >, \\"; rel=prev; <x>"; rel="last next"'], "/b"),
+        (['</a>; title="; rel=next"; rel=prev,</b>; crossorigin; rel=next'], "/b"),
+        (["</a>; rel=prev; rel=next", "</b>; rel=next", "</c>; rel=next"], "/b"),
+        (['</a>; rel=next; anchor="#notes", </b>; rel=next; anchor="/rows"'], "/b"),
+        (
+            ['<mailto:a@b.test>; rel=author, , <b?ids=1,2;c=%2f%7E>; rel="next"'],
+            "/b?ids=1,2;c=%2f%7E",
+        ),
+    ],
+)
+def test_link_headers(serve, lines, target):
+    server = serve(two_pages([("link", line) for line in lines]))
+    assert pages(server)[0] == EVERY_ROW[:2]
+    assert server.requests[1].target == target
+
+
+@pytest.mark.parametrize("link", ["/b; rel=next", '</a>; title="oops, </b>; rel=next'])
+def test_a_link_header_that_cannot_be_read_is_not_the_last_page(serve, link):
+    server = serve(two_pages({"Link": link}))
+    assert "Link header that is unreadable" in pages(server)[2][0]["error"]
+    assert pages(server, next="null")[0] == EVERY_ROW[:1]
+
+
+@pytest.mark.parametrize(
+    "following",
+    [
+        '{"after": headers.get("X-NextToken")}',
+        '{"after": headers["X-NEXTTOKEN"]} if "X-NextToken" in headers else null',
+        '{"after": result.headers.get("x-NextToken")}',
+        'links.get("Next")',
+    ],
+)
+@pytest.mark.parametrize("status", [200, 204])
+def test_headers_lead_on_in_any_letter_case_also_from_an_empty_page(serve, following, status):
+    server = serve(two_pages({"x-nextToken": "t", "Link": "<?after=t>; rel=next"}, status))
+    assert pages(server, next=following)[0] == EVERY_ROW[status == 204 : 2]
+    assert server.requests[1].target == "/rows?after=t"
+
+
+def test_204_ends_numbered_pages(serve):
+    server = serve(lambda r: web.Response(status=204) if r.query else three_pages(r))
+    assert pages(server, next='{"page": page + 1}')[:2] == (EVERY_ROW[:2], [{"job": 7, "count": 2}])
+
+
+@pytest.mark.parametrize(
+    ("following", "target"),
+    [('{"page": 2}', "/a%2Fb%7E/rows?sig=x%2Cy&bare&page=2"), ('"./more"', "/a%2Fb%7E/more")],
+)
+def test_a_later_page_keeps_the_spelling_of_the_first(serve, following, target):
+    server = serve(lambda request: {"rows": [len(server.requests)]})
+    url = server.url + "/a%2Fb%7E/rows?sig=x%2Cy&page=1&bare"
+    pages(server, url=url, next=f"{following} if page == 1 else null")
+    assert server.requests[1].target == target
+
+
+def test_params_go_to_the_api_and_not_to_where_it_redirects(serve):
+    def answer(request):
+        if request.path == "/rows":
+            raise web.HTTPFound(f"/export/{request.query.get('page', 1)}")
+        return {"rows": [{"n": int(request.path[-1]) - 1}]}
+
+    assert pages(serve(answer), next='{"page": page + 1} if page < 6 else null')[0] == EVERY_ROW
+
+
+@pytest.mark.parametrize(
+    ("body", "following", "second"),
+    [
+        ({"q": "{{ job }}", "at": 0}, '{"at": body.at}', {"q": 7, "at": 5}),
+        (
+            {"q": None, "from": 0},
+            '{"at": body.at and [body.at], "from": null}',
+            {"q": None, "at": [5]},
+        ),
+        ({"vars": {"size": 2}}, '{"vars": {"at": body.at}}', {"vars": {"size": 2, "at": 5}}),
+        ("{{ event }}", '{"at": body.at}', {"job": 7, "at": 5}),
+    ],
+)
+def test_paging_in_the_body(serve, body, following, second):
+    answers = iter([{"rows": EVERY_ROW[:3], "at": 5}, {"rows": EVERY_ROW[3:], "at": None}])
+    server = serve(lambda request: next(answers))
+    assert pages(server, body=body, next=following, next_in="body")[0] == EVERY_ROW
+    assert (server.requests[1].target, server.requests[1].json) == ("/rows", second)
+
+
+def test_paging_in_a_form(serve):
+    server = serve(lambda request: {"rows": [len(server.requests)]})
+    form = {"body": {"q": "a b"}, "headers": {"content-type": "application/x-www-form-urlencoded"}}
+    pages(server, next='{"page": 2} if page == 1 else null', next_in="body", **form)
+    assert [request.body for request in server.requests] == [b"q=a+b", b"q=a+b&page=2"]
+
+
+@pytest.mark.parametrize(
+    ("settings", "advice"),
+    [({}, "names the API's parameters"), ({"body": {"page": 1}}, 'set "next_in": "body"')],
+)
+def test_a_server_that_ignores_the_page_number_fails_the_call(serve, settings, advice):
+    server = serve(lambda request: {"rows": EVERY_ROW, "request_id": len(server.requests)})
+    events, _, [failure] = pages(server, next='{"page": 2} if page < 2 else null', **settings)
+    assert events == []
+    assert "gave page 1 again as page 2" in failure["error"]
+    assert advice in failure["error"]
+
+
+def test_equal_rows_are_kept_while_the_cursor_moves(serve):
+    cursors = iter(["a", "b", None])
+    server = serve(lambda request: {"rows": [{"n": 1}], "cursor": next(cursors)})
+    assert pages(server, next='{"after": body.cursor}')[0] == [{"n": 1}] * 3
+
+
+class Scroll:
+    """An API that keeps the place itself. It spoils one reply, after moving on."""
+
+    def __init__(self, spoil=None, spoiled_row=None):
+        self.spoil, self.spoiled_row = spoil, spoiled_row
+
+    def __call__(self, request):
+        self.row = self.row + 1 if "scroll" in request.query else 0
+        if self.row == self.spoiled_row:
+            self.spoiled_row = None
+            return self.spoil(request)
+        return {"rows": EVERY_ROW[self.row : self.row + 1], "scroll": "same"}
+
+
+def hang_up(request):
+    request.transport.abort()
+    return web.Response()
+
+
+SCROLLING = '{"scroll": body.scroll} if body.rows else null'
+
+
+def test_a_scroll_token_may_stay_the_same_until_a_page_repeats(serve):
+    assert pages(serve(Scroll()), next=SCROLLING)[0] == EVERY_ROW
+    events, _, [failure] = pages(serve(Scroll()), next='{"scroll": body.scroll}')
+    assert events == []
+    assert "endless pages" in failure["error"]
+
+
+@pytest.mark.parametrize("spoil", [hang_up, lambda request: web.Response(status=504)])
+@pytest.mark.parametrize("row", [1, 3, 5])
+def test_a_scroll_starts_over_after_a_lost_page(serve, spoil, row):
+    outcome = pages(serve(Scroll(spoil, row)), next=SCROLLING, retry={"max_retries": 1})
+    assert outcome == (EVERY_ROW, [{"job": 7, "count": 6}], [])
+    events, _, failures = pages(serve(Scroll(spoil, row)), next=SCROLLING)
+    assert (events, len(failures)) == ([], 1)
+
+
+def test_a_throttled_scroll_goes_on_where_it_stands(serve):
+    scroll = Scroll()
+    server = serve(lambda r: web.Response(status=429) if len(server.requests) == 4 else scroll(r))
+    assert pages(server, next=SCROLLING, retry={"max_retries": 1})[0] == EVERY_ROW
+    assert len(server.requests) == 8

@@ -3,6 +3,7 @@ import gzip
 import json
 import socket
 import threading
+import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -79,6 +80,22 @@ def test_requests_get_the_answer_that_fits(free_port):
         assert post(free_port, gzip.compress(b" " * 100_000), "/in", zipped) == 413
     assert events == [{"id": 2**70}, {"id": 2}, {"id": 3}]
     assert not listens(free_port)
+
+
+def test_requests_as_senders_and_proxies_make_them(free_port):
+    many = {f"X-{n}": "1" for n in range(200)} | {"Cookie": "a" * 20_000}
+    with running(flow_of(Hook=Webhook(port=free_port, path="/caf%C3%A9 1"))) as events:
+
+        def send(body, headers):
+            return post(free_port, body, "/caf%c3%a9%201", headers)
+
+        assert send({"n": 1}, many) == 202
+        assert send(gzip.compress(b'{"n": 2}'), {"content-encoding": "X-Gzip"}) == 202
+        assert send(zlib.compress(b'{"n": 3}'), {"Content-Encoding": "deflate"}) == 202
+        assert send('{"n": "é"}'.encode(), {"Content-Type": "text/json; charset=utf8mb4"}) == 202
+        assert send(gzip.compress(b"{}")[:-4], {"Content-Encoding": "gzip"}) == 400
+        assert send(b"{}", {"Content-Encoding": "br"}) == 415
+    assert [event["n"] for event in events] == [1, 2, 3, "é"]
 
 
 def test_only_the_token_gets_in(free_port):

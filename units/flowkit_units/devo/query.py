@@ -40,7 +40,7 @@ class DevoQuery(WebCall, Query):
     timeless = False
 
     def launch_problems(self) -> Iterable[tuple[str, str]]:
-        found = connection_settings(self, _VARIABLES)
+        found = self._connection()
         signed = not found["token"] and (found["api_key"] or found["api_secret"])
         credentials = ("api_key", "api_secret") if signed else ("token",)
         yield from unset(("address", *credentials), found, _VARIABLES)
@@ -61,6 +61,16 @@ class DevoQuery(WebCall, Query):
     async def perform(self, event: Event) -> AsyncGenerator[list[Event]]:
         return self._rows(self._request(event), self.carried(event))
 
+    def _connection(self) -> dict[str, str]:
+        """Credentials in the settings win over the other kind in the environment.
+
+        That may belong to another Devo domain, whose rows would pass for the right ones.
+        """
+        found = connection_settings(self, _VARIABLES)
+        if self.api_key or self.api_secret:
+            return found if self.token else found | {"token": ""}
+        return found | {"api_key": "", "api_secret": ""} if self.token else found
+
     def _request(self, event: Event) -> Event:
         start = instant(self._start.render(event))
         end = self.ctx.now() if self.end is None else instant(self._end.render(event))
@@ -71,13 +81,14 @@ class DevoQuery(WebCall, Query):
         return {"query": query, "start": start, "end": end}
 
     async def _rows(self, asked: Event, carried: Event) -> AsyncGenerator[list[Event]]:
-        """Not by the SDK: its reader cannot be stopped, and takes some rows for errors."""
-        from flowkit_units.network.exchange import Request, web_address
+        """The SDK is not used: its reader cannot be stopped, and takes some rows for errors."""
+        from flowkit_units.network.request import Request
+        from flowkit_units.network.urls import web_address
 
-        found, body = connection_settings(self, _VARIABLES), _payload(asked)
+        found, body = self._connection(), _payload(asked)
         host, _, path = found["address"].rpartition("//")[2].rstrip("/").partition("/")
         url = web_address(f"https://{host}/{path or 'search/query'}")
-        request = Request("POST", url, _headers(found, body), body, url.origin())
+        request = Request("POST", url, _headers(found, body), body, url.origin(), url.path)
         async with self.client.opened(request) as (_, response):
             async for page in pages(response.content.iter_any(), carried, self.ctx.limits):
                 yield page

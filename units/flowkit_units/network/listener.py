@@ -18,8 +18,9 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from flowkit import Event, Limits, from_json
-from flowkit_units.network.paths import is_promised
-from flowkit_units.network.streams import read_past
+from flowkit_units.network.bodies import GarbledBody, UnreadableCoding, read_body
+from flowkit_units.network.headers import HEADER_LIMITS
+from flowkit_units.network.paths import is_reserved, route_key
 
 _SECONDS_FOR_A_BODY = 30
 _SECONDS_FOR_LAST_ANSWERS = 1
@@ -28,7 +29,7 @@ _SEND_AGAIN = {"Retry-After": "1"}
 
 _listeners: dict[Any, "Listener"] = {}
 _listeners_lock = threading.Lock()
-_unheard = logging.Logger(__name__, logging.CRITICAL)
+_silent_log = logging.Logger(__name__, logging.CRITICAL)
 """aiohttp would log a traceback, with the sender's bytes, for each request that is not HTTP."""
 
 
@@ -72,7 +73,7 @@ class Listener:
         self._thread.start()
 
     def add(self, route: Route) -> None:
-        path = route.path.strip("/")
+        path = route_key(route.path)
         if path in self._routes and self._routes[path].offer:
             raise OSError(None, f'another Webhook has the path "/{path}" there')
         self._routes[path] = route
@@ -103,7 +104,12 @@ class Listener:
         app = web.Application()
         app.router.add_route("*", "/{path:.*}", self._answer)
         runner = web.AppRunner(
-            app, access_log=None, logger=_unheard, shutdown_timeout=_SECONDS_FOR_LAST_ANSWERS
+            app,
+            access_log=None,
+            logger=_silent_log,
+            shutdown_timeout=_SECONDS_FOR_LAST_ANSWERS,
+            auto_decompress=False,
+            **HEADER_LIMITS,
         )
         await runner.setup()
         await web.SockSite(runner, self._server, backlog=1024).start()
@@ -112,7 +118,7 @@ class Listener:
 
     async def _answer(self, request: web.Request) -> web.Response:
         try:
-            route = await self._route_for(request.path.strip("/"))
+            route = await self._route_for(route_key(request.rel_url.raw_path))
             _check_sender(request, route.token)
             await _hand_over(await _read_event(request, route.limits), route)
         except _Refusal as refusal:
@@ -120,8 +126,8 @@ class Listener:
         return web.json_response({"accepted": True}, status=202)
 
     async def _route_for(self, path: str) -> Route:
-        """The first Webhook opens the port for all, and senders give up on a 404."""
-        if not is_promised(self._address[1], path):
+        """Wait for a Webhook that is still starting, because senders give up on a 404."""
+        if not is_reserved(self._address[1], path):
             raise _Refusal(404, "no Webhook has this path")
         deadline = self._loop.time() + _SECONDS_FOR_A_START
         while path not in self._routes:
@@ -151,13 +157,18 @@ async def _read_event(request: web.Request, limits: Limits) -> Event:
         raise _Refusal(413, too_large)
     try:
         async with asyncio.timeout(_SECONDS_FOR_A_BODY):
-            data = await read_past(request.content, limit)
+            data = await read_body(
+                request.content, request.headers.getall("Content-Encoding", ()), limit
+            )
         if len(data) > limit:
             raise _Refusal(413, too_large)
         event = from_json(data.decode("utf-8-sig"), limits.nesting)
     except TimeoutError:
         raise _Refusal(408, f"the body took more than {_SECONDS_FOR_A_BODY} s") from None
-    except (web.RequestPayloadError, HttpProcessingError):
+    except UnreadableCoding as coding:
+        reason = f'the body is compressed as "{coding}". Use gzip'
+        raise _Refusal(415, reason, {"Accept-Encoding": "gzip, deflate"}) from None
+    except (web.RequestPayloadError, HttpProcessingError, GarbledBody):
         raise _Refusal(400, "the body is cut short or garbled") from None
     except ValueError as error:
         raise _Refusal(400, str(error)) from None

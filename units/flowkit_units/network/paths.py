@@ -1,11 +1,18 @@
 """The paths that the Webhooks of this process serve, or are about to."""
 
-_promised: set[tuple[int, str]] = set()
+from urllib.parse import unquote
+
+_reserved: set[tuple[int, str]] = set()
 
 
-def promise(port: int, path: str) -> None:
-    _promised.add((port, path.strip("/")))
+def route_key(path: str) -> str:
+    """The form in which paths are compared, whether a setting or a request spelled them."""
+    return unquote(path).strip("/")
 
 
-def is_promised(port: int, path: str) -> bool:
-    return (port, path.strip("/")) in _promised
+def reserve(port: int, path: str) -> None:
+    _reserved.add((port, route_key(path)))
+
+
+def is_reserved(port: int, key: str) -> bool:
+    return (port, key) in _reserved

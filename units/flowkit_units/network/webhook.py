@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING
 
 from flowkit import Event, RunError, Unit
 from flowkit_units.network.hosts import Port, is_loopback
-from flowkit_units.network.paths import promise
+from flowkit_units.network.paths import reserve
 
 if TYPE_CHECKING:
     from flowkit_units.network.listener import Listener
 
 _SECONDS_FOR_ROOM = 1
-"""A flow also has no room for the moment in which a checkpoint is written."""
+"""How long a request waits before a 503. Even an idle flow is full while it checkpoints."""
 
 
 class Webhook(Unit):
@@ -42,7 +42,7 @@ class Webhook(Unit):
             yield "path", 'must be a path alone, such as "/orders".'
 
     def prepare(self) -> None:
-        promise(self.port, self.path)
+        reserve(self.port, self.path)
 
     def open(self) -> None:
         self._listener: Listener | None = None
@@ -96,7 +96,7 @@ class Webhook(Unit):
             self._taking = asyncio.create_task(self._take_offers())
 
     async def _take_offers(self) -> None:
-        """Those that arrive during one checkpoint share the next. A stop does not cancel this."""
+        """Events that arrive during one checkpoint share the next. A stop does not cancel this."""
         while self._offers:
             has_room = await self._room_soon()
             offers, self._offers = self._offers, []

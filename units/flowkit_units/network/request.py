@@ -1,0 +1,73 @@
+"""An HTTP request, and messages about its failure that quote no secret."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Any
+from urllib.parse import urlencode
+
+from yarl import URL
+
+from flowkit import CallError, to_json
+from flowkit_units.network.headers import FORM_TYPE
+from flowkit_units.network.urls import query_pairs, web_address, without_secrets
+
+_LONGEST_EXCERPT = 200
+_SHORTEST_SECRET = 6
+
+
+@dataclass(frozen=True)
+class Request:
+    method: str
+    url: URL
+    headers: Mapping[str, str]
+    body: bytes | None
+    home: URL
+    """The origin that the flow named. The headers and the body are for it alone."""
+    written_url: str
+    """The URL as the flow's author wrote it, which decides how much of a path messages show."""
+
+    @property
+    def cross_origin(self) -> bool:
+        url, home = self.url, self.home
+        return (url.scheme, url.host, url.port) != (home.scheme, home.host, home.port)
+
+    def following(self, link: str) -> "Request":
+        """The same request, to where a reply pointed."""
+        try:
+            moved = replace(self, url=web_address(link, self.url))
+        except ValueError:
+            what = "a malformed URL, or something that is not an http or https URL"
+            raise self.failure(f"pointed to {what}") from None
+        if moved.cross_origin and self.body is not None:
+            raise self.failure(f"pointed to {moved.url.origin()}, where the body may not go")
+        return moved
+
+    def failure(
+        self, what: str, *, permanent: bool = True, retry_after: timedelta | None = None
+    ) -> CallError:
+        message = f"{self.method} {without_secrets(self.url, self.written_url)} {what}"
+        return CallError(message, permanent=permanent, retry_after=retry_after)
+
+    def excerpt(self, text: str) -> str:
+        """The start of what a server said, without what it may have echoed of this request."""
+        url = self.url
+        sent = [url.raw_query_string, url.query_string, url.raw_path, url.path, *url.query.values()]
+        sent += [pair.partition("=")[2] for pair in url.raw_query_string.split("&")]
+        sent += [word for value in self.headers.values() for word in value.split()]
+        for part in sorted(sent, key=len, reverse=True):
+            if len(part) >= _SHORTEST_SECRET:
+                text = text.replace(part, "***")
+        text = " ".join(text.split())
+        if len(text) > _LONGEST_EXCERPT:  # half of a secret would not be recognised as one
+            text = re.sub(r'[^\s"<>]*$', "…", text[:_LONGEST_EXCERPT], count=1)
+        return text
+
+
+def encode_body(body: Any, content_type: str) -> bytes:
+    if isinstance(body, str):
+        return body.encode()
+    if isinstance(body, dict) and content_type.lower().startswith(FORM_TYPE):
+        return urlencode(query_pairs(body)).encode()
+    return to_json(body)
