@@ -1,5 +1,7 @@
+import asyncio
 import email
 import email.policy
+import hmac
 import json
 from contextlib import ExitStack
 
@@ -20,16 +22,27 @@ class Inbox:
         self.envelopes = []
         self.refusals = {}
         self.asked = 0
+        self.limit, self.over_limit = 1000, ""
+        self.data_answers = []
 
     async def handle_RCPT(self, server, session, envelope, address, options):
         self.asked += 1
+        if len(envelope.rcpt_tos) >= self.limit:
+            return self.over_limit
         if address not in self.refusals:
             envelope.rcpt_tos.append(address)
         return self.refusals.get(address, "250 OK")
 
     async def handle_DATA(self, server, session, envelope):
-        self.envelopes.append(envelope)
-        return "250 OK"
+        answer = self.data_answers.pop(0) if self.data_answers else "250 OK"
+        if answer is None:
+            await asyncio.sleep(600)
+        if answer.startswith("250"):
+            self.envelopes.append(envelope)
+        return answer
+
+    def recipients(self):
+        return [address for envelope in self.envelopes for address in envelope.rcpt_tos]
 
     def message(self):
         [envelope] = self.envelopes
@@ -199,6 +212,133 @@ def test_only_a_passing_refusal_is_retried(listen, send, answer, tries):
     assert inbox.asked == tries
 
 
+@pytest.mark.parametrize(
+    ("written", "sent"),
+    [
+        ("bo@straße.test", "bo@xn--strae-oqa.test"),
+        ("bo@βόλος.test", "bo@xn--nxasmm1c.test"),
+        ("Bo@BU\u0308CHER.Test", "Bo@xn--bcher-kva.test"),
+        ("bo@भारत.test", "bo@xn--h2brj9c.test"),
+        ("josé@straße.test", "josé@xn--strae-oqa.test"),
+    ],
+)
+def test_international_addresses(listen, send, written, sent):
+    inbox = listen()
+    assert send({"to": written}, to="Zoë <{{ to }}>", sender=written) is None
+    [envelope] = inbox.envelopes
+    assert (envelope.mail_from, envelope.rcpt_tos) == (sent, [sent])
+    assert f"To: =?utf-8?q?Zo=C3=AB?= <{sent}>" in envelope.content.decode()
+
+
+def test_only_a_name_that_is_not_ascii_needs_the_servers_support(listen, send):
+    inbox = listen(enable_SMTPUTF8=False)
+    assert "lacks SMTPUTF8" in send(to="josé@example.test")
+    assert send(to="bo@straße.test") is None
+    assert len(inbox.envelopes) == 1
+
+
+@pytest.mark.parametrize("mechanism", ["PLAIN", "LOGIN", "CRAM-MD5"])
+def test_a_login_need_not_be_ascii(listen, send, monkeypatch, mechanism):
+    user, password = "zoë", "pä€ß word"
+
+    def check(server, session, envelope, mechanism, given):
+        return AuthResult(success=given == (user.encode(), password.encode()), handled=False)
+
+    async def cram_md5(self, server, arguments):
+        digest = hmac.new(password.encode(), b"<1@a.test>", "md5").hexdigest()
+        answer = await server.challenge_auth("<1@a.test>")
+        return AuthResult(success=answer.decode() == f"{user} {digest}", handled=False)
+
+    monkeypatch.setattr(Inbox, "auth_CRAM__MD5", cram_md5, raising=False)
+    others = {"PLAIN", "LOGIN", "CRAM-MD5"} - {mechanism}
+    inbox = listen(authenticator=check, auth_require_tls=False, auth_exclude_mechanism=others)
+    assert "answered 535" in send(username=user, password="wröng")
+    assert send(username=user, password=password) is None
+    assert len(inbox.envelopes) == 1
+
+
+TEAM = [f"u{n}@example.test" for n in range(7)]
+
+
+@pytest.mark.parametrize(
+    "answer", ["452 Too many recipients", "552 no more", "451 4.5.3 Try later", "550 5.5.3 Enough"]
+)
+def test_recipients_past_the_servers_limit_get_the_same_mail(listen, send, answer):
+    inbox = listen()
+    inbox.limit, inbox.over_limit = 3, answer
+    assert send(to=TEAM[:2], bcc=TEAM[2:]) is None
+    assert inbox.recipients() == TEAM
+    assert len({envelope.content for envelope in inbox.envelopes}) == 1
+
+
+def test_a_full_mailbox_is_not_taken_for_the_limit(listen, send):
+    inbox = listen()
+    inbox.refusals[TEAM[1]] = "552 mailbox full"
+    assert f"refused {TEAM[1]} (552 mailbox full)" in send(to=TEAM)
+    assert inbox.recipients() == [TEAM[0], *TEAM[2:]]
+
+
+def team_mail(port, **settings):
+    return EmailSink(**{**BASICS, "port": port, "tls": "none", "to": TEAM, **settings})
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("fault", ["recipient", "second transaction"])
+def test_a_retry_mails_only_those_who_lack_it(listen, free_port, fault, restart):
+    inbox = listen()
+    inbox.limit, inbox.over_limit = 3, "452 Too many recipients"
+    if fault == "recipient":
+        inbox.refusals[TEAM[4]] = "450 greylisted"
+    else:
+        inbox.data_answers = ["250 OK", "451 later"]
+    with Bench(team_mail(free_port, retry={"max_retries": 1})) as bench:
+        bench.send("in", {"n": 1})
+        inbox.refusals.clear()
+        if restart:
+            bench.restart()
+        bench.advance("1m")
+        assert bench.take("done") == [{"n": 1}]
+        assert sorted(inbox.recipients()) == TEAM
+        ids = {email.message_from_bytes(each.content)["Message-ID"] for each in inbox.envelopes}
+        assert len(ids) == 1
+        bench.send("in", {"n": 1})
+    assert sorted(inbox.recipients()) == sorted(TEAM * 2)
+
+
+def test_a_retry_after_a_timeout_mails_only_those_who_lack_it(listen, free_port):
+    inbox = listen()
+    inbox.limit, inbox.over_limit, inbox.data_answers = 3, "452 Too many", ["250 OK", None]
+    with Bench(team_mail(free_port, timeout="3s", retry={"max_retries": 9})) as bench:
+        bench.send("in", {})
+        bench.advance("1h")
+        assert bench.take("done") == [{}]
+    assert inbox.recipients() == TEAM
+
+
+def test_a_replay_mails_only_the_refused_but_an_equal_event_mails_everyone(listen, free_port):
+    inbox = listen()
+    inbox.refusals[TEAM[0]] = "550 no such user"
+    with Bench(team_mail(free_port)) as bench:
+        bench.send("in", {"n": 1}, {"n": 1})
+        assert inbox.recipients() == TEAM[1:] * 2
+        failed = bench.take("error")[0]
+        inbox.refusals.clear()
+        inbox.envelopes.clear()
+        bench.send("in", {name: failed[name] for name in ("n", "mail_progress")})
+        assert bench.take("done") == [{"n": 1}]
+    assert inbox.recipients() == TEAM[:1]
+    assert inbox.message().get_content().strip() == '{"n":1}'
+
+
+def test_an_alert_about_a_partly_sent_mail_reaches_one_of_its_recipients(listen, free_port):
+    inbox = listen()
+    inbox.refusals[TEAM[0]] = "550 no such user"
+    units = {"Mail": team_mail(free_port), "Alert": team_mail(free_port, to=TEAM[1])}
+    with Bench(flow_of("Mail.error -> Alert", **units)) as bench:
+        bench.send("Mail.in", {})
+    assert inbox.recipients() == [*TEAM[1:], TEAM[1]]
+
+
 def test_a_server_that_is_down_is_an_error_event(send):
     assert "cannot be reached" in send()
 
@@ -214,6 +354,7 @@ def test_a_dry_run_needs_no_server_and_no_file(capsys):
     ("settings", "message"),
     [
         ({"to": "ana"}, "is not one address"),
+        ({"to": "ana@☃.test"}, "is not a domain"),
         ({"host": "mail.test:587"}, "a name alone"),
         ({"username": "me"}, "takes both"),
         ({"host": "mail.test", "tls": "none", "username": "me", "password": "pw"}, "in the clear"),

@@ -286,7 +286,9 @@ def test_a_failure_names_only_the_literal_part_of_the_path(free_port, monkeypatc
 
 def test_a_failure_does_not_name_the_path_of_a_redirect(serve):
     server = serve(
-        lambda r: redirect(302, "/files/signed")(r) if r.path == "/files" else web.Response(status=410)
+        lambda r: (
+            redirect(302, "/files/signed")(r) if r.path == "/files" else web.Response(status=410)
+        )
     )
     assert call(url=server.url + "/files")["error"].startswith(f"GET {server.url}/files/… answered")
 

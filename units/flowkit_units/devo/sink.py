@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from flowkit import Call, CallError, Duration, Event, TemplatedText, duration, to_json, to_text
 from flowkit_units.devo.settings import connection_settings, unset
+from flowkit_units.network.hosts import ascii_domain
 from flowkit_units.threads import Threads
 
 if TYPE_CHECKING:
@@ -102,7 +103,7 @@ class DevoSink(Call):
         from devo.sender import DevoSenderException, Sender, SenderConfigSSL
 
         host, _, port = address.partition(":")
-        relay = host, int(port or os.environ.get("DEVO_SENDER_PORT") or 443)
+        relay = ascii_domain(host), int(port or os.environ.get("DEVO_SENDER_PORT") or 443)
         seconds = duration(self.timeout or "1d").total_seconds()
         try:
             sender = Sender(SenderConfigSSL(relay, key, cert, chain), timeout=seconds)
@@ -110,7 +111,7 @@ class DevoSink(Call):
                 # `zip` compresses nothing here. It makes the SDK write in small pieces: otherwise
                 # it starts over whenever the socket's buffer fills, and garbles the lines.
                 sender.send_raw(b"".join(lines), zip=True)
-                _await_goodbye(sender.socket, seconds)
+                _await_clean_close(sender.socket, seconds)
             finally:
                 if sender.socket:
                     sender.socket.close()
@@ -119,20 +120,20 @@ class DevoSink(Call):
             raise CallError(f"cannot send to {host}:{relay[1]}: {error}") from None
 
 
-def _await_goodbye(connection: "SSLSocket", seconds: float) -> None:
+def _await_clean_close(connection: "SSLSocket", seconds: float) -> None:
     """Devo acknowledges nothing, but a relay that refused us, or left lines unread, ends badly."""
     import ssl
 
     try:
-        _exchange_goodbyes(connection, seconds)
+        _shut_down_tls(connection, seconds)
     except ssl.SSLEOFError as error:
-        if error.reason != "UNEXPECTED_EOF_WHILE_READING":  # which is a close, and not a reset
+        if error.reason != "UNEXPECTED_EOF_WHILE_READING":  # that one is a close, and not a reset
             raise
     if code := connection.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR):
-        raise OSError(code, os.strerror(code))  # it had closed before the lines came
+        raise OSError(code, os.strerror(code))  # the relay had closed before the lines came
 
 
-def _exchange_goodbyes(connection: "SSLSocket", seconds: float) -> None:
+def _shut_down_tls(connection: "SSLSocket", seconds: float) -> None:
     import ssl
 
     while True:
@@ -145,7 +146,7 @@ def _exchange_goodbyes(connection: "SSLSocket", seconds: float) -> None:
         except ssl.SSLWantReadError:
             break
     socket.socket.shutdown(connection, socket.SHUT_WR)  # SSLSocket's own would stop decrypting
-    # Or a reset would pass for the end.
+    # Without this, a reset would look like a clean close.
     connection.suppress_ragged_eofs = False  # type: ignore[attr-defined]
     while select.select([connection], [], [], seconds)[0]:
         with suppress(ssl.SSLWantReadError):

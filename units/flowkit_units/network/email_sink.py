@@ -15,13 +15,15 @@ from flowkit import (
     to_text,
 )
 from flowkit_units.lists import listed
-from flowkit_units.network.hosts import Port, is_loopback
+from flowkit_units.network.hosts import Port, ascii_domain, is_loopback
+from flowkit_units.network.mail_progress import MailProgress
 from flowkit_units.network.rendering import not_worth_retrying
 from flowkit_units.network.tls import verifying_context
 from flowkit_units.threads import Threads
 
 if TYPE_CHECKING:
-    from flowkit_units.network.mail import Address, Mail, Server
+    from flowkit_units.network.mail import Address, Mail
+    from flowkit_units.network.smtp import Server
 
 Texts = list[TemplatedText] | TemplatedText
 
@@ -78,6 +80,10 @@ class EmailSink(Call):
 
         if "/" in self.host or self.host.count(":") == 1:
             yield "host", 'must be a name alone, such as "smtp.example.com". Set "port" apart.'
+        try:
+            ascii_domain(self.host)
+        except ValueError as error:
+            yield "host", str(error)
         if (self.username is None) != (self.password is None):
             yield "password", 'logging in takes both "username" and "password".'
         if self.password and self.tls == "none" and not is_loopback(self.host):
@@ -104,6 +110,7 @@ class EmailSink(Call):
         self._attachments = [
             (template(each), self._folder_of(each)) for each in listed(self.attachments)
         ]
+        self._progress = MailProgress(self.ctx)
         self._threads = Threads()
 
     def close(self) -> None:
@@ -113,11 +120,27 @@ class EmailSink(Call):
         await self._threads.fewer_than(self.concurrency)
 
     async def perform(self, event: Event) -> Event:
-        with not_worth_retrying():
-            mail = self._mail(event)
-            self._check_files(mail.attachments)
-        await self._threads.run(self._server.send, mail)
-        return event
+        from flowkit_units.network.smtp import Submission
+
+        original, earlier = self._progress.original(event), self._progress.take(event)
+        message_id, delivered = earlier.get("message_id"), earlier.get("delivered", [])
+        try:
+            with not_worth_retrying():
+                mail = self._mail(original, message_id)
+                self._check_files(mail.attachments)
+            submission = Submission(self._server, mail, delivered)
+            message_id, delivered = mail.message_id, submission.delivered
+            try:
+                await self._threads.run(submission.send)
+            finally:
+                submission.abort()
+        except BaseException:  # a timeout and a stop too
+            self._progress.keep(event, message_id, delivered)
+            raise
+        return original
+
+    def give_up(self, event: Event, error: Exception) -> None:
+        super().give_up(self._progress.moved_into(event), error)
 
     def rehearse(self, event: Event) -> None:
         mail = self._mail(event)
@@ -127,19 +150,21 @@ class EmailSink(Call):
 
     @cached_property
     def _server(self) -> "Server":
-        from flowkit_units.network.mail import Server
+        from flowkit_units.network.smtp import Server
 
         tls = self.tls or ("implicit" if self.port == _USUAL_PORTS["implicit"] else "starttls")
         login = None if self.username is None else (self.username, self.password or "")
         context = verifying_context(self.ctx, self.ca_file)
-        patience = duration(self.timeout or "1d").total_seconds()
-        return Server(self.host, self.port or _USUAL_PORTS[tls], tls, context, login, patience)
+        seconds = duration(self.timeout or "1d").total_seconds()
+        host, port = ascii_domain(self.host), self.port or _USUAL_PORTS[tls]
+        return Server(host, port, tls, context, login, seconds)
 
-    def _mail(self, event: Event) -> "Mail":
-        from flowkit_units.network.mail import Address, Mail
+    def _mail(self, event: Event, earlier_id: str | None = None) -> "Mail":
+        from flowkit_units.network.mail import Address, Mail, message_id
 
+        sender = Address.read(to_text(self._sender.render(event)))
         mail = Mail(
-            Address.read(to_text(self._sender.render(event))),
+            sender,
             {name: list(_addresses(each, event)) for name, each in self._addresses.items()},
             " ".join(to_text(self._subject.render(event)).split()),
             to_text(self._body.render(event)),
@@ -148,6 +173,7 @@ class EmailSink(Call):
                 for template, folder in self._attachments
                 for path in _texts(template, event)
             ],
+            message_id(sender, earlier_id),
         )
         if not mail.recipients():
             raise ValueError('"to" gives nobody for this event')

@@ -1,24 +1,23 @@
-"""Writes an email, and hands it to an SMTP server."""
+"""Reads addresses, and writes an email."""
 
 import mimetypes
 import re
-import smtplib
-import ssl
-from contextlib import closing, suppress
 from dataclasses import dataclass
 from email import policy
 from email.header import Header
 from email.message import EmailMessage
 from email.utils import formataddr, formatdate, make_msgid
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from flowkit import CallError
+from flowkit_units.network.hosts import ascii_domain
 
 # The email package decodes "=?…?=" in a header that it parses, line breaks included. So headers
 # are encoded here, set raw, and never refolded.
 _POLICY = policy.SMTP.clone(cte_type="7bit", refold_source="none")
-_MAILBOX = r"[\w!#$%&'*+/=?^`{|}~.-]+@[\w.-]+"
+_BEYOND_ASCII = r"\xa1-\ud7ff\ue000-\U0010ffff"  # \w would miss the vowel signs of many scripts
+_MAILBOX = rf"[\w!#$%&'*+/=?^`{{|}}~.{_BEYOND_ASCII}-]+@[\w.{_BEYOND_ASCII}-]+"
 _ADDRESS = re.compile(rf'(?:(?:"([^"]*)"|([^"<>]*?))\s*<\s*({_MAILBOX})\s*>|({_MAILBOX}))')
 _LISTED_ADDRESS = re.compile(r'(?:"[^"]*"|[^,;])+')
 _PLAIN_SUBJECT = re.compile(r"(?!.*=\?)[ -~]{0,900}")
@@ -34,16 +33,21 @@ class Address(NamedTuple):
         text = " ".join(text.split())
         found = _ADDRESS.fullmatch(text) if len(text) <= _LONGEST_ADDRESS else None
         user, _, domain = (found[3] or found[4] if found else "").partition("@")
-        if not (found and user.isascii()):
+        if not (found and user.isprintable()):
             raise ValueError(
                 f'"{text[:_LONGEST_ADDRESS]}" is not one address. Write "ana@example.com" or '
                 '"Ana <ana@example.com>", and a list for several.'
             )
-        return cls(found[1] or found[2] or "", f"{user}@{domain.encode('idna').decode()}")
+        return cls(found[1] or found[2] or "", f"{user}@{ascii_domain(domain)}")
 
     @classmethod
     def read_all(cls, text: str) -> list["Address"]:
         return [cls.read(each) for each in _LISTED_ADDRESS.findall(text) if each.strip()]
+
+    def for_header(self) -> str:
+        """`formataddr` encodes the name, but would refuse a mailbox that is not ASCII."""
+        name = formataddr((self.name, "")).removesuffix("<>")
+        return f"{name}<{self.mailbox}>" if name else self.mailbox
 
 
 @dataclass(frozen=True)
@@ -54,25 +58,37 @@ class Mail:
     subject: str
     body: str
     attachments: list[Path]
+    message_id: str
 
     def recipients(self) -> list[str]:
         everyone = [each for header in ("To", "Cc", "Bcc") for each in self.addresses[header]]
         return list(dict.fromkeys(each.mailbox for each in everyone))
 
+    def needs_utf8(self) -> bool:
+        everyone = [self.sender, *chain.from_iterable(self.addresses.values())]
+        return not all(each.mailbox.isascii() for each in everyone)
+
     def as_bytes(self) -> bytes:
-        message = EmailMessage(_POLICY)
+        message = EmailMessage(_POLICY.clone(utf8=self.needs_utf8()))
         for header, addresses in {"From": [self.sender], **self.addresses}.items():
             if addresses and header != "Bcc":
-                message.set_raw(header, ",\n ".join(map(formataddr, addresses)))
+                message.set_raw(header, ",\n ".join(map(Address.for_header, addresses)))
         plain = _PLAIN_SUBJECT.fullmatch(self.subject)
         encoded = Header(self.subject, "utf-8", header_name="Subject").encode()
         message.set_raw("Subject", self.subject if plain else encoded)
         message.set_raw("Date", formatdate(usegmt=True))
-        message.set_raw("Message-ID", make_msgid(domain=self.sender.mailbox.partition("@")[2]))
+        message.set_raw("Message-ID", self.message_id)
         message.set_content(self.body)
         for path in self.attachments:
             _attach(message, path)
         return message.as_bytes()
+
+
+def message_id(sender: Address, earlier: object) -> str:
+    """A retry keeps its `earlier` ID, by which many mailboxes drop a second copy."""
+    if isinstance(earlier, str) and re.fullmatch(r"<[!-~]+>", earlier):
+        return earlier
+    return make_msgid(domain=sender.mailbox.partition("@")[2])
 
 
 def _attach(message: EmailMessage, path: Path) -> None:
@@ -82,64 +98,3 @@ def _attach(message: EmailMessage, path: Path) -> None:
     if major in ("message", "multipart"):  # these may not be sent in Base64
         major, minor = "application", "octet-stream"
     message.add_attachment(path.read_bytes(), maintype=major, subtype=minor, filename=name)
-
-
-@dataclass(frozen=True)
-class Server:
-    host: str
-    port: int
-    tls: str
-    context: ssl.SSLContext
-    login: tuple[str, str] | None
-    timeout: float
-
-    def send(self, mail: Mail) -> None:
-        """Block until the server has taken the mail for every recipient, or raise CallError."""
-        data = mail.as_bytes()
-        try:
-            refused = self._submit(mail, data)
-        except smtplib.SMTPRecipientsRefused as error:
-            permanent = all(code >= 500 for code, _ in error.recipients.values())
-            raise self._failure(_refusals(error.recipients), permanent) from None
-        except smtplib.SMTPResponseException as error:
-            answer = _answer(error.smtp_code, error.smtp_error)
-            raise self._failure(f"answered {answer}", error.smtp_code >= 500) from None
-        except smtplib.SMTPNotSupportedError as error:
-            advice = 'Check "port" and "tls"; "none" sends in the clear'
-            raise self._failure(f"lacks something: {error} {advice}", True) from None
-        except ssl.SSLCertVerificationError as error:
-            what = f"has a certificate that cannot be trusted: {error.verify_message}"
-            raise self._failure(f'{what}. For a private authority, set "ca_file"', True) from None
-        except OSError as error:
-            raise self._failure(f"cannot be reached: {error.strerror or error}", False) from None
-        if refused:  # permanent, because a retry would send it to the others again
-            raise self._failure(f"took the mail for the others, but {_refusals(refused)}", True)
-
-    def _submit(self, mail: Mail, data: bytes) -> dict[str, tuple[int, bytes]]:
-        with closing(self._connect()) as smtp:
-            if self.tls == "starttls":
-                smtp.starttls(context=self.context)
-            if self.login:
-                smtp.login(*self.login)
-            refused = smtp.sendmail(mail.sender.mailbox, mail.recipients(), data)
-            with suppress(OSError):  # the mail is delivered, however the farewell goes
-                smtp.quit()
-            return refused
-
-    def _connect(self) -> smtplib.SMTP:
-        if self.tls == "implicit":
-            return smtplib.SMTP_SSL(
-                self.host, self.port, context=self.context, timeout=self.timeout
-            )
-        return smtplib.SMTP(self.host, self.port, timeout=self.timeout)
-
-    def _failure(self, what: str, permanent: bool) -> CallError:
-        return CallError(f"the mail server {self.host}:{self.port} {what}", permanent=permanent)
-
-
-def _answer(code: int, text: bytes | str) -> str:
-    return f"{code} {text.decode(errors='replace') if isinstance(text, bytes) else text}"
-
-
-def _refusals(refused: dict[str, tuple[int, bytes]]) -> str:
-    return "refused " + ", ".join(f"{who} ({_answer(*why)})" for who, why in refused.items())
