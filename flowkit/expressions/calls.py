@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable
 from functools import cache
 from inspect import Signature, signature
 from typing import TYPE_CHECKING, Any
 
 from flowkit.expressions.code import Code
+from flowkit.expressions.comparisons import choices, count, look_up, needs_no_care
 from flowkit.expressions.comprehensions import comprehension
 from flowkit.expressions.helpers import HELPERS
 from flowkit.expressions.helpers.text import as_replacement
 from flowkit.expressions.members import PLAIN_METHODS, WRAPPED_METHODS
-from flowkit.expressions.operators import choices
 from flowkit.values import Pattern, did_you_mean, zone
+from flowkit.values.time_formats import has_year
 
 if TYPE_CHECKING:
     from flowkit.expressions.translator import Translator
 
 _NUMERIC_HELPERS = {"len", "abs", "number", "int", "float", "round", "floor", "ceil", "epoch_ms"}
+_COMPARING_METHODS: dict[str, Callable[..., Any]] = {"get": look_up, "count": count}
 
 
 def call(translator: Translator, node: ast.Call) -> Code:
@@ -46,8 +49,13 @@ def call(translator: Translator, node: ast.Call) -> Code:
 def _now(translator: Translator, node: ast.Call) -> Code:
     if node.args or node.keywords:
         raise ValueError("now() takes nothing. For a local time, write in_zone(now(), zone).")
-    translator.reads_clock = True
-    return translator.call(translator.now)
+    return Code(translator.clock())
+
+
+def _may_lack_a_year(format: Code | None) -> bool:
+    if format is None or format.value is None:
+        return False
+    return not (isinstance(format.value, str) and has_year(format.value))
 
 
 def _get(translator: Translator, node: ast.Call) -> Code:
@@ -73,6 +81,9 @@ def _method(translator: Translator, node: ast.Call, method: ast.Attribute) -> Co
     else:
         arguments = [translator.code(argument) for argument in node.args]
     texts = _argument_texts(arguments, _keywords(translator, node))
+    if name in _COMPARING_METHODS and arguments and not needs_no_care(arguments[0].value):
+        home = f"home={translator.constant(zone(None)).text}"
+        return translator.call(_COMPARING_METHODS[name], owner, *texts, home)
     if name in PLAIN_METHODS or (name == "replace" and _never_grows(arguments)):
         return Code(f"{owner}.{name}({', '.join(texts)})")
     return translator.call(WRAPPED_METHODS[name], owner, *texts)
@@ -110,6 +121,8 @@ def _helper(translator: Translator, name: str, node: ast.Call) -> Code:
     except TypeError as error:
         raise ValueError(f"{error}. Write {_usage(name)}.") from None
     _prepare(translator, bound.arguments)
+    if name == "instant" and _may_lack_a_year(bound.arguments.get("format")):
+        bound.arguments["now"] = Code(translator.clock())
     if all(code.known for code in (*bound.args, *bound.kwargs.values())):
         try:
             values = {key: code.value for key, code in bound.kwargs.items()}
@@ -147,6 +160,6 @@ def _signature(name: str) -> Signature:
 
 
 def _usage(name: str) -> str:
-    parameters = [p for p in _signature(name).parameters.values() if p.name != "home"]
+    parameters = [p for p in _signature(name).parameters.values() if p.name not in ("home", "now")]
     shown = [str(parameter.replace(annotation=parameter.empty)) for parameter in parameters]
     return f"{name}({', '.join(shown)})"

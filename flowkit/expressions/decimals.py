@@ -1,26 +1,32 @@
-"""A number that the flow spells out, such as 0.1 or 1 - 0.1, means just that beside a Decimal."""
+"""Arithmetic beside a Decimal.
+
+A float from an event meets a Decimal by its shortest spelling. Numbers that the flow spells out,
+such as 1 - 0.1, are worked out as Decimals from the start.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from decimal import Decimal
+from decimal import Context, Decimal
 from typing import TYPE_CHECKING, Any
 
 from flowkit.expressions.code import Code
+from flowkit.values.comparisons import as_decimal
 
 if TYPE_CHECKING:
     from flowkit.expressions.translator import Translator
 
-
-def as_written(value: Any) -> Any:
-    return Decimal(repr(value)) if type(value) is float else value
+# Python rounds to 28 digits, fewer than a database's decimal may have. This holds the product of
+# two with 38, and still bounds a value that is multiplied again for each event.
+WIDE = Context(prec=76)
+_WIDE_OPERATIONS = {"+": WIDE.add, "-": WIDE.subtract, "*": WIDE.multiply}
 
 
 def spelt(translator: Translator, constant: Code) -> Code:
     """The constant with its exact form, if it is a number."""
     if type(value := constant.value) not in (int, float):
         return constant
-    exact = translator.scope.bind(Decimal(as_written(value)))
+    exact = translator.scope.bind(Decimal(as_decimal(value)))
     return constant._replace(exact=exact, fractional=type(value) is float)
 
 
@@ -33,22 +39,49 @@ def composed(spell: Callable[..., str], parts: Sequence[Code]) -> Code:
     )
 
 
-def beside(translator: Translator, spell: Callable[..., str], left: Code, right: Code) -> Code:
-    """An operation, in which a fraction takes its exact form if the other operand is a Decimal."""
-    if right.fractional and not left.exact:
-        return _by_type(translator, left, right, spell)
-    if left.fractional and not right.exact:
-        return _by_type(translator, right, left, lambda one, other: spell(other, one))
-    return Code(spell(left.text, right.text))
+def compared(translator: Translator, spell: Callable[..., str], left: Code, right: Code) -> Code:
+    """A comparison with a number that the flow spells out."""
+    if not (left.fractional or right.fractional):
+        return Code(spell(left.text, right.text))
+    return _by_type(translator, spell, spell, left, right)
+
+
+def combined(
+    translator: Translator, spell: Callable[..., str], left: Code, symbol: str, right: Code
+) -> Code:
+    """An arithmetic operation, which `spell` writes in Python's own way."""
+    wide = _WIDE_OPERATIONS.get(symbol)
+    beside_a_whole_number = any(side.exact and not side.fractional for side in (left, right))
+    if (beside_a_whole_number and not wide) or str in (type(left.value), type(right.value)):
+        return Code(spell(left.text, right.text))
+    exactly = (lambda one, other: translator.call(wide, one, other).text) if wide else spell
+    return _by_type(translator, spell, exactly, left, right)
 
 
 def _by_type(
-    translator: Translator, operand: Code, fraction: Code, spell: Callable[..., str]
+    translator: Translator,
+    usually: Callable[..., str],
+    exactly: Callable[..., str],
+    left: Code,
+    right: Code,
 ) -> Code:
-    name, bind = translator.new_name(), translator.scope.bind
-    then, otherwise = spell(name, fraction.exact), spell(name, fraction.text)
-    return translator.naming(
-        name,
-        operand,
-        lambda first: f"{then} if {bind(type)}({first}) is {bind(Decimal)} else {otherwise}",
-    )
+    """Source for the exact operation if either operand is a Decimal, and else for the usual one."""
+    if left.exact and right.exact:
+        return Code(usually(left.text, right.text))
+    bind, sides = translator.scope.bind, (left, right)
+    kind, decimal = bind(type), bind(Decimal)
+
+    def spell(first_uses: list[str], names: list[str]) -> str:
+        uses = [use for use, side in zip(first_uses, sides, strict=True) if not side.exact]
+        tests = [f"{kind}({use}) is {decimal}" for use in uses]
+        # `or` would skip the second operand, which is worked out in its test.
+        test = f"not ({tests[0]}) is ({tests[1]}) is False" if tests[1:] else tests[0]
+        convert = bind(as_decimal) if len(uses) > 1 else ""
+        exact = [s.exact or f"{convert}({name})" for s, name in zip(sides, names, strict=True)]
+        return f"{exactly(*exact)} if {test} else {usually(*names)}"
+
+    return translator.naming_each(sides, spell)
+
+
+def negated(value: Any) -> Any:
+    return WIDE.minus(value) if type(value) is Decimal else -value

@@ -1,4 +1,4 @@
-"""Translates operators. Only those that an event could turn into a bomb are guarded."""
+"""Translates arithmetic and logic. Operators that could exhaust memory or time are guarded."""
 
 from __future__ import annotations
 
@@ -29,21 +29,12 @@ _SYMBOLS: dict[type[ast.AST], str] = {
     ast.Not: "not ",
     ast.And: " and ",
     ast.Or: " or ",
-    ast.Eq: "==",
-    ast.NotEq: "!=",
-    ast.Lt: "<",
-    ast.LtE: "<=",
-    ast.Gt: ">",
-    ast.GtE: ">=",
-    ast.In: "in",
-    ast.NotIn: "not in",
-    ast.Is: "is",
-    ast.IsNot: "is not",
 }
 _GUARDS: dict[type[ast.AST], Callable[[Any, Any], Any]] = {
     ast.Pow: guards.power,
     ast.LShift: guards.shift_left,
 }
+_FOR_WHOLE_NUMBERS = (ast.BitAnd, ast.BitOr, ast.BitXor, ast.LShift, ast.RShift)
 _ALIKE_FOR_DECIMALS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow)
 
 
@@ -70,7 +61,9 @@ def _arithmetic(translator: Translator, left: Code, operator: type[ast.AST], rig
     if left.exact and right.exact and operator in _ALIKE_FOR_DECIMALS:
         whole = decimals.composed(spell, [left, right])
         return whole._replace(fractional=whole.fractional or operator is ast.Div)
-    return decimals.beside(translator, spell, left, right)
+    if operator in _FOR_WHOLE_NUMBERS:
+        return Code(spell(left.text, right.text))
+    return decimals.combined(translator, spell, left, _SYMBOLS.get(operator, "**"), right)
 
 
 def _numeric(translator: Translator, operand: Code) -> Code:
@@ -94,6 +87,8 @@ def unary(translator: Translator, node: ast.UnaryOp) -> Code:
     if isinstance(node.op, ast.USub | ast.UAdd) and operand.exact:
         signed = f"({_SYMBOLS[type(node.op)]}{{}})".format
         return decimals.composed(signed, [operand])._replace(numeric=True)
+    if isinstance(node.op, ast.USub):
+        text = translator.call(decimals.negated, operand.text).text
     return Code(text, numeric=True)
 
 
@@ -102,49 +97,3 @@ def logical(translator: Translator, node: ast.BoolOp) -> Code:
     with translator.branch():
         others = [translator.text(value) for value in node.values[1:]]
     return Code(f"({_SYMBOLS[type(node.op)].join([first, *others])})")
-
-
-def comparison(translator: Translator, node: ast.Compare) -> Code:
-    searches = isinstance(node.ops[-1], ast.In | ast.NotIn)
-    operands = [translator.code(each) for each in (node.left, *node.comparators[:-1])]
-    last = node.comparators[-1]
-    operands.append(choices(translator, last) if searches else translator.code(last))
-    for operator, right in zip(node.ops, operands[1:], strict=True):
-        if isinstance(operator, ast.Is | ast.IsNot) and not isinstance(right.value, bool | None):
-            raise ValueError('"is" goes only with null, true and false. Compare with "==".')
-    symbols = [_SYMBOLS[type(operator)] for operator in node.ops]
-    return _chain(translator, symbols, operands)._replace(numeric=True)
-
-
-def _chain(translator: Translator, symbols: list[str], operands: list[Code]) -> Code:
-    """With a fraction in it, a chain goes pair by pair, as its neighbours may differ in type."""
-    left, right, *rest = operands
-    spell = f"({{}} {symbols[0]} {{}})".format
-    if not rest:
-        return decimals.beside(translator, spell, left, right)
-    if not any(operand.fractional for operand in operands):
-        links = map(" {} {}".format, symbols, (operand.text for operand in operands[1:]))
-        return Code(f"({left.text}{''.join(links)})")
-    name = right.text if right.exact else translator.new_name()
-
-    def both(first_use: str) -> str:
-        first = decimals.beside(translator, spell, left, right._replace(text=f"({first_use})"))
-        others = _chain(translator, symbols[1:], [right._replace(text=name), *rest])
-        return f"{first.text} and {others.text}"
-
-    return Code(f"({both(name)})") if right.exact else translator.naming(name, right, both)
-
-
-def choices(translator: Translator, node: ast.expr) -> Code:
-    """A literal that is only searched becomes a tuple, which Python builds once."""
-    if isinstance(node, ast.List | ast.Tuple | ast.Set):
-        items = [translator.item(each) for each in node.elts]
-        code = decimals.composed(lambda *texts: f"({''.join(f'{x}, ' for x in texts)})", items)
-        known = all(item.known for item in items)
-        return code._replace(value=tuple(item.value for item in items)) if known else code
-    code = translator.code(node)
-    if not isinstance(code.value, list):
-        return code
-    exact = translator.scope.bind(tuple(map(decimals.as_written, code.value)))
-    fractional = float in map(type, code.value)
-    return translator.constant(tuple(code.value))._replace(exact=exact, fractional=fractional)

@@ -4,12 +4,13 @@ import ast
 import re
 import unicodedata
 import warnings
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
+from decimal import Decimal
 from keyword import kwlist
 from typing import Any, NamedTuple
 
 from flowkit.expressions.variables import REFERENCE, Variables
-from flowkit.values import to_text
+from flowkit.values import read_fraction, to_text
 
 MAX_LENGTH = 100_000
 STRING = "|".join(
@@ -44,7 +45,9 @@ class Parsed:
         while self._prefix in source:
             self._prefix += str(len(self._prefix))
         text = REFERENCE.sub(lambda found: self._set_aside(found, variables), source)
-        self.tree = _parse(_TOKEN.sub(_checked_token, text).strip())
+        text = _TOKEN.sub(_checked_token, text).strip()
+        self.tree = _parse(text)
+        self._lines = text.encode().splitlines()
 
     def _set_aside(self, reference: re.Match[str], variables: Variables) -> str:
         if reference["escaped"]:
@@ -53,6 +56,16 @@ class Parsed:
         secret = bool(reference["env"])
         self.variables[placeholder] = Variable(variables.resolve(reference), secret)
         return placeholder
+
+    def long_number(self, node: ast.Constant) -> Decimal | None:
+        """The float literal as a Decimal, if it has digits that a float would lose."""
+        with suppress(ValueError, IndexError):  # Python 3.11 may misplace a node in an f-string
+            written = self._lines[node.lineno - 1][node.col_offset : node.end_col_offset].decode()
+            if float(written) == node.value and isinstance(
+                exact := read_fraction(written), Decimal
+            ):
+                return exact
+        return None
 
     def mentions_variable(self, text: str) -> bool:
         return self._prefix in text

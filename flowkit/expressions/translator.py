@@ -2,12 +2,12 @@
 
 import ast
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
 
-from flowkit.expressions import calls, comprehensions, decimals, guards, operators
+from flowkit.expressions import calls, comparisons, comprehensions, decimals, guards, operators
 from flowkit.expressions.code import Code, joined_text
 from flowkit.expressions.helpers.formats import format_value
 from flowkit.expressions.members import TIME_PARTS, time_part
@@ -62,6 +62,11 @@ class Translator:
     def call(self, function: Callable[..., Any], *arguments: str) -> Code:
         return Code(f"{self.scope.bind(function)}({', '.join(arguments)})")
 
+    def clock(self) -> str:
+        """Source for the flow's time."""
+        self.reads_clock = True
+        return self.call(self.now).text
+
     def new_name(self) -> str:
         self._names += 1
         return f"_x{self._names}"
@@ -71,6 +76,22 @@ class Translator:
         if self.budget:  # Python forbids := in parts of a comprehension
             return Code(f"(lambda {name}: {spell(name)})({value.text})")
         return Code(f"({spell(f'{name} := {value.text}')})")
+
+    def naming_each(
+        self, values: Sequence[Code], spell: Callable[[list[str], list[str]], str]
+    ) -> Code:
+        """Like `naming`. `spell` is given the source of each first use, and of each later one.
+
+        A number that the flow spells out gets no name, so it may be left unused.
+        """
+        names = [value.text if value.exact else self.new_name() for value in values]
+        pairs = list(zip(names, values, strict=True))
+        if self.budget or self._depth > _MAX_DEPTH // 4:  # Python nests only 200 brackets
+            named = {name: value.text for name, value in pairs if not value.exact}
+            function = f"lambda {', '.join(named)}: {spell(names, names)}"
+            return Code(f"({function})({', '.join(named.values())})")
+        first_uses = [name if value.exact else f"{name} := {value.text}" for name, value in pairs]
+        return Code(f"({spell(first_uses, names)})")
 
     def is_event(self, node: ast.expr) -> bool:
         return isinstance(node, ast.Name) and node.id == "event" and node.id not in self.loop_names
@@ -104,6 +125,8 @@ class Translator:
             return self._variable(self.parsed.fill(value))
         if isinstance(value, float) and not math.isfinite(value):
             raise ValueError('this number is too large. Write decimal("1e999").')
+        if isinstance(value, float) and (exact := self.parsed.long_number(node)):
+            return self.constant(exact)
         if not isinstance(value, str | int | float | None):
             raise ValueError(f"an event cannot hold {value!r}.")
         return decimals.spelt(self, Code(f"({value!r})", value, isinstance(value, int | float)))
@@ -203,7 +226,7 @@ _METHODS: dict[type[ast.expr], Callable[[Translator, Any], Code]] = {
     ast.BinOp: operators.binary,
     ast.UnaryOp: operators.unary,
     ast.BoolOp: operators.logical,
-    ast.Compare: operators.comparison,
+    ast.Compare: comparisons.comparison,
     ast.Call: calls.call,
     ast.ListComp: comprehensions.comprehension,
     ast.GeneratorExp: comprehensions.comprehension,

@@ -1,8 +1,9 @@
 """What an event may hold, and how those values are read, written and stored."""
 
 from flowkit.values.codec import check_storable, pack, unpack
+from flowkit.values.comparisons import order_key
 from flowkit.values.durations import duration, duration_text, in_words
-from flowkit.values.instants import fixed, instant, to_datetime, to_micros, zone
+from flowkit.values.instants import fixed, instant, to_datetime, to_micros
 from flowkit.values.json_numbers import LineDecoder, read_fraction
 from flowkit.values.json_text import MAX_DEPTH, Event, from_json, to_json, to_json_lines, to_text
 from flowkit.values.patterns import Pattern
@@ -15,6 +16,7 @@ from flowkit.values.problems import (
     did_you_mean,
     quoted,
 )
+from flowkit.values.zones import zone
 
 __all__ = [
     "MAX_DEPTH",
@@ -34,6 +36,7 @@ __all__ = [
     "from_json",
     "in_words",
     "instant",
+    "order_key",
     "pack",
     "quoted",
     "read_fraction",

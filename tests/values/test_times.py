@@ -1,3 +1,4 @@
+import re
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
 
@@ -39,6 +40,18 @@ MADRID = zone("Europe/Madrid")
         (1700000000, "2023-11-14T23:13:20+01:00"),
         ("1701010112345", "2023-11-26T15:48:32.345000+01:00"),
         (Decimal("1700000000.25"), "2023-11-14T23:13:20.250000+01:00"),
+        ("1772616600123456", "2026-03-04T10:30:00.123456+01:00"),
+        (1772616659999999999, "2026-03-04T10:30:59.999999+01:00"),
+        ("1772616659999999999", "2026-03-04T10:30:59.999999+01:00"),
+        ("2026-03-04 10.30", "2026-03-04T10:30:00+01:00"),
+        ("2026-03-04T10.30.15", "2026-03-04T10:30:15+01:00"),
+        ("4 March 2026 at 9.05 pm", "2026-03-04T21:05:00+01:00"),
+        ("2026-03-04T10", "2026-03-04T10:00:00+01:00"),
+        ("2026-03-04T103015.5Z", "2026-03-04T10:30:15.500000+00:00"),
+        ("2026-10-25 02:30 CEST", "2026-10-25T02:30:00+02:00"),
+        ("2026-10-25 02:30 CET", "2026-10-25T02:30:00+01:00"),
+        ("Tue Jul 14 09:15:00 CEST 2026", "2026-07-14T09:15:00+02:00"),
+        ("2026-03-04 09:30:00.5 -0500 EST", "2026-03-04T09:30:00.500000-05:00"),
         (10**11, "1973-03-03T10:46:40+01:00"),
         (10**11 - 1, "5138-11-16T10:46:39+01:00"),
     ],
@@ -57,7 +70,11 @@ def test_instants_as_people_write_them(value, expected):
         ],
         *[(text, "not a time") for text in ("now", "", "2026-03-04+01:00", "2026-03-04 9:00 EST")],
         *[(value, "not a time") for value in (None, True, [], float("nan"), "9" * 10**6)],
-        *[(value, "years 1 to 9999") for value in (1e18, float("inf"), 10**400, Decimal("1e999"))],
+        *[(value, "years 1 to 9999") for value in (-(10**11) + 1, -(10**14) + 1)],
+        *[(value, "no epoch time") for value in (float("inf"), 10**400, "20260304093000123")],
+        *[(f"2026-03-04 {clock}", "not a time") for clock in ("10.5", "10,30", "10:30.5", "10-15")],
+        *[(text, "ambiguous") for text in ("10.30", "2026.03")],
+        ("20260304T10.30", "not a time"),
         ("2026-02-30", "day"),
     ],
     ids=lambda value: str(value)[:20],
@@ -72,6 +89,37 @@ def test_a_format_settles_an_ambiguous_date():
     assert instant("2026 UTC", MADRID, "%Y %Z") == datetime(2026, 1, 1, tzinfo=UTC)
     with pytest.raises(ValueError, match="%d/%m/%Y"):
         instant("03/04/2026", format="dd/MM/yyyy")
+
+
+@pytest.mark.parametrize(
+    ("text", "format", "expected"),
+    [
+        ("Dec 31 23:59", "%b %d %H:%M", "2025-12-31T23:59:00+01:00"),
+        ("Jan  3 11:00", "%b %d %H:%M", "2026-01-03T11:00:00+01:00"),
+        ("Jan  3 14:00", "%b %d %H:%M", "2025-01-03T14:00:00+01:00"),
+        ("29/02", "%d/%m", "2024-02-29T00:00:00+01:00"),
+        ("Jul 14 09:15 CEST", "%b %d %H:%M %Z", "2025-07-14T09:15:00+02:00"),
+        ("31 08:00", "%d %H:%M", "2025-12-31T08:00:00+01:00"),
+        ("23:30", "%H:%M", "2026-01-02T23:30:00+01:00"),
+        ("2026-07-14 09:15 CET", "%Y-%m-%d %H:%M %Z", "2026-07-14T09:15:00+01:00"),
+        ("2026-07-14 -0400 (EDT)", "%Y-%m-%d %z (%Z)", "2026-07-14T00:00:00-04:00"),
+    ],
+)
+def test_a_format_gets_its_year_from_now_and_its_abbreviation_from_the_zone(text, format, expected):
+    assert instant(text, MADRID, format, instant("2026-01-02T12:00Z")).isoformat() == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "format", "cause"),
+    [
+        ("2026 EST", "%Y %Z", "not used in the zone Europe/Madrid"),
+        ("2026 09:30 PM", "%Y %H:%M %p", "%I"),
+        ("Feb 30", "%b %d", "does not fit"),
+    ],
+)
+def test_a_format_never_guesses(text, format, cause):
+    with pytest.raises(ValueError, match=cause):
+        instant(text, MADRID, format)
 
 
 def test_an_offset_with_seconds_is_written_as_the_same_instant():
@@ -92,6 +140,10 @@ def test_zones(monkeypatch):
         ("Europe/Madird", "Europe/Madrid"),
         ("Tokyo", "Asia/Tokyo"),
         ("GMT+2", "IANA"),
+        ("JST", 'such as "Asia/Tokyo"'),
+        ("PDT", 'such as "America/Los_Angeles"'),
+        ("Asia/Beijing", "IANA"),
+        ("Europe/Tokyo", "Asia/Tokyo"),
         ("localtime", "unknown"),
         ("../UTC", "unknown"),
     ],
@@ -155,4 +207,4 @@ def test_any_text_is_read_or_refused(text):
         try:
             assert type(read(text)) is kind
         except ValueError as error:
-            assert text.strip() in str(error) or "years 1 to 9999" in str(error)
+            assert text.strip() in str(error) or re.search("9999|epoch", str(error))

@@ -1,7 +1,8 @@
 """The functions that an expression may call. None has a side effect.
 
-The translator treats three parameter names specially: `pattern` must be a constant and arrives
-compiled, a constant `zone` is checked at load, and `home` receives the default zone.
+The translator treats four parameter names specially: `pattern` must be a constant and arrives
+compiled, a constant `zone` is checked at load, `home` receives the default zone, and `now` the
+flow's time if a format has no year.
 """
 
 from collections.abc import Callable
@@ -30,7 +31,7 @@ HELPERS: dict[str, Callable[..., Any]] = {
     "float": numbers.to_float,
     "decimal": numbers.to_decimal,
     "bool": numbers.to_bool,
-    "abs": abs,
+    "abs": numbers.absolute,
     "round": numbers.rounded,
     "floor": numbers.floor,
     "ceil": numbers.ceil,

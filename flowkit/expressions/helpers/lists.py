@@ -1,12 +1,15 @@
 """Lists, and choices among values."""
 
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, timedelta, tzinfo
 from decimal import Decimal
+from functools import reduce
 from operator import itemgetter
 from typing import Any
 
+from flowkit.expressions.decimals import WIDE
 from flowkit.expressions.guards import MAX_STEPS
 from flowkit.values import to_json
+from flowkit.values.comparisons import as_decimal, is_only_text, order_key
 
 _TYPE_NAMES: dict[str, Any] = {
     "null": type(None),
@@ -21,15 +24,26 @@ _TYPE_NAMES: dict[str, Any] = {
 }
 
 
-def least(first: Any, *others: Any) -> Any:
-    return min(first, *others)
+def least(first: Any, *others: Any, home: tzinfo) -> Any:
+    items = (first, *others) if others else first
+    return min(items, key=_order_of(items, home))
 
 
-def greatest(first: Any, *others: Any) -> Any:
-    return max(first, *others)
+def greatest(first: Any, *others: Any, home: tzinfo) -> Any:
+    items = (first, *others) if others else first
+    return max(items, key=_order_of(items, home))
+
+
+def _order_of(items: Any, home: tzinfo) -> Any:
+    """No key, which is far quicker, if Python orders these values rightly."""
+    kinds = set(map(type, items))
+    plain = kinds <= {int, float} or kinds == {datetime} or kinds == {Decimal}
+    return None if plain or (kinds == {str} and all(map(is_only_text, items))) else order_key(home)
 
 
 def total(items: list[Any]) -> Any:
+    if Decimal in map(type, items):
+        return reduce(WIDE.add, map(as_decimal, items))
     return sum(items, timedelta() if items and isinstance(items[0], timedelta) else 0)
 
 
@@ -39,8 +53,14 @@ def mean(items: list[Any]) -> Any:
     return total(items) / len(items)
 
 
-def in_order(items: list[Any], by: str | None = None, reverse: bool = False) -> list[Any]:
-    return sorted(items, key=None if by is None else itemgetter(by), reverse=reverse)
+def in_order(
+    items: list[Any], by: str | None = None, reverse: bool = False, *, home: tzinfo
+) -> list[Any]:
+    if by is None:
+        return sorted(items, key=_order_of(items, home), reverse=reverse)
+    order = _order_of([item[by] for item in items], home)
+    key = itemgetter(by) if order is None else lambda item: order(item[by])
+    return sorted(items, key=key, reverse=reverse)
 
 
 def backwards(items: list[Any]) -> list[Any]:

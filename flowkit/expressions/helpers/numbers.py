@@ -1,11 +1,12 @@
 """Numbers, and conversions to them."""
 
 import math
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal, InvalidOperation, localcontext
 from typing import Any
 
+from flowkit.expressions.decimals import WIDE
 from flowkit.expressions.guards import MAX_DIGITS, spellable
-from flowkit.values import quoted, to_text
+from flowkit.values import quoted, read_fraction, to_text
 
 _FALSE_WORDS = frozenset({"", "false", "no", "off", "0"})
 
@@ -16,7 +17,16 @@ def number(value: Any) -> Any:
     try:
         return int(value)
     except (ValueError, TypeError):
-        return to_float(value)
+        return to_float(value) if not isinstance(value, str) else _fraction(value)
+
+
+def _fraction(text: str) -> float | Decimal:
+    """A Decimal where a float would lose digits."""
+    try:
+        result = read_fraction(text)
+    except (ValueError, ArithmeticError):
+        raise _not_a_number(text) from None
+    return result if type(result) is float and math.isfinite(result) else to_decimal(text)
 
 
 def to_int(value: Any) -> int:
@@ -58,7 +68,14 @@ def to_bool(value: Any) -> bool:
 def rounded(value: Any, digits: int | None = None) -> Any:
     if digits is not None and abs(digits) > MAX_DIGITS:
         raise ValueError(f"round() takes {MAX_DIGITS:,} digits at most.")
-    return round(spellable(value), digits)
+    if type(value) is Decimal:
+        with localcontext(WIDE):
+            return round(spellable(value), digits)
+    return round(value, digits)
+
+
+def absolute(value: Any) -> Any:
+    return value.copy_abs() if type(value) is Decimal else abs(value)
 
 
 def floor(value: Any) -> Any:

@@ -11,9 +11,14 @@ from flowkit.values import duration, fixed, instant, to_micros
 
 
 def read_instant(
-    value: Any, format: str | None = None, zone: str | None = None, *, home: tzinfo
+    value: Any,
+    format: str | None = None,
+    zone: str | None = None,
+    *,
+    home: tzinfo,
+    now: datetime | None = None,
 ) -> datetime:
-    return instant(value, home if zone is None else values.zone(zone), format)
+    return instant(value, home if zone is None else values.zone(zone), format, now)
 
 
 def epoch_ms(time: Any, *, home: tzinfo) -> int:
@@ -35,11 +40,19 @@ def format_time(time: Any, format: str, zone: str | None = None, *, home: tzinfo
     return strftime(in_zone(time, zone).astimezone(values.zone(zone)), format)
 
 
-def floor_time(time: Any, size: str | timedelta, *, home: tzinfo) -> datetime:
-    moment, step = instant(time, home), duration(size)
+def floor_time(
+    time: Any, size: str | timedelta, zone: str | None = None, *, home: tzinfo
+) -> datetime:
+    step = duration(size)
     if not step:
         raise ValueError("floor_time() needs a size above zero.")
-    return moment - timedelta(microseconds=to_micros(moment)) % step
+    if zone is None:
+        moment = instant(time, home)
+        return moment - timedelta(microseconds=to_micros(moment)) % step
+    local = in_zone(time, zone)
+    floored = local - (local.replace(tzinfo=None) - datetime(1970, 1, 1)) % step
+    same_offset = in_zone(floored, zone).utcoffset() == local.utcoffset()
+    return floored if same_offset else _at(floored, zone)
 
 
 def start_of_day(time: Any, zone: str) -> datetime:
