@@ -2,6 +2,7 @@
 
 import json
 import re
+from base64 import b64encode
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
@@ -17,6 +18,10 @@ _WORD_START = r"(?:(?<![^\W_])(?<!\d\.)|(?<=%[0-9A-Fa-f]{2})|(?<=\\[nrt]))"
 _WORD_END = r"(?![^\W_]|\.\d)"
 _LINE_BREAK = re.compile(r"[\r\n]|\\[rn]")  # a key is often kept on one line, with "\n" written out
 _JSON_CREDENTIAL = re.compile(r'(?i)(?:password|secret|token|key)"\s*:\s*"((?:[^"\\]|\\.)+)"')
+_TOKEN_CHARACTER = "[A-Za-z0-9_+/=.-]"
+_TOKEN = re.compile(f"(?!/){_TOKEN_CHARACTER}{{40,}}")
+_START_LENGTH = 24
+_SHORTEST_ENCODED = 6
 _NEVER_ESCAPED = re.compile(r"[A-Za-z0-9]{6,}")
 
 
@@ -64,6 +69,8 @@ class Secrets:
     def __init__(self) -> None:
         self._known: set[str] = set()
         self._spellings: frozenset[str] = frozenset()
+        self._starts: frozenset[str] = frozenset()
+        """How each long token begins, since a message may quote only that much of it."""
         self._probes: frozenset[bytes] = frozenset()
         """Data that holds none of these holds no secret."""
         self.pattern = ""
@@ -77,6 +84,9 @@ class Secrets:
                 spellings = {spell(part) for spell in SPELLINGS.values()}
                 self._spellings |= spellings
                 self._probes |= _probes(part, spellings)
+            if _TOKEN.fullmatch(part):
+                self._starts |= {part[:_START_LENGTH]}
+                self._probes |= {part[:_START_LENGTH].encode()}
         self.pattern = "|".join(map(_pattern, sorted(self._spellings, key=len, reverse=True)))
         self._known.add(secret)
 
@@ -92,7 +102,8 @@ class Secrets:
                 return value
         except (TypeError, ValueError, OverflowError, RecursionError):
             pass  # MessagePack cannot hold this value, so each text in it is searched
-        pattern = re.compile(self.pattern)
+        cut_short = (f"{re.escape(start)}{_TOKEN_CHARACTER}*" for start in self._starts)
+        pattern = re.compile("|".join([self.pattern, *cut_short]))
         return map_text(value, lambda text: pattern.sub(MASK, text))
 
 
@@ -115,6 +126,19 @@ def _parts(secret: str) -> Iterator[str]:
     for whole in (secret, *_JSON_CREDENTIAL.findall(secret)):
         for text in {whole, *map(str.strip, _LINE_BREAK.split(whole))}:
             yield from {take_part(text) for take_part in PARTS.values()}
+    for part in {take_part(secret) for take_part in PARTS.values()}:
+        if len(part) >= _SHORTEST_ENCODED:
+            yield from _in_base64(part.encode(errors="replace"))
+
+
+def _in_base64(data: bytes) -> Iterator[str]:
+    """The characters that depend on this data alone, for each place that it may have in a group.
+
+    Base64 encodes three bytes at a time, and "user:password" may put the password at any of them.
+    """
+    for before in range(3):
+        encoded = b64encode(bytes(before) + data).decode()
+        yield encoded[(before * 8 + 5) // 6 : (before + len(data)) * 8 // 6]
 
 
 def _probes(part: str, spellings: Iterable[str]) -> set[bytes]:

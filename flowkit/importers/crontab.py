@@ -6,11 +6,16 @@ from typing import Any, NamedTuple
 
 from flowkit.cron import Schedule
 from flowkit.importers.builder import Builder, Imported
+from flowkit.importers.crontab_commands import CronCommand, names_a_user, read_command
 from flowkit.importers.quoting import literal, plain
 from flowkit.values import FlowError, Problem, zone
 
 _SETTING = re.compile(r"""(?P<quote>['"]?)(?P<name>[^\s='"*@\d][^\s='"]*+)(?P=quote)\s*=\s*(.*)""")
-_JOB = re.compile(r"-?(?P<schedule>@\w++|[*\d~]\S*+(?:[ \t]++\S++){4})[ \t]++(?P<command>.+)")
+_JOB = re.compile(
+    r"(?P<unlogged>-)?(?P<schedule>@\w++|[*\d~]\S*+(?:[ \t]++\S++){4})[ \t]++(?P<command>.+)"
+)
+_USER_HEADING = re.compile(r"(?im)^\s*#.*(?:\bdow|\*)[ \t]+user(?:-?name)?[ \t]+command")
+_MINUTES = re.compile("[0-9]{1,4}")
 _UP_TO_PERCENT = re.compile(r"(?:\\.?|[^\\%])*+")
 _ESCAPE_OR_PERCENT = re.compile(r"\\.|%")
 _SECRET_NAME = re.compile("PASS|SECRET|TOKEN|KEY", re.IGNORECASE)
@@ -23,6 +28,7 @@ class _Job(NamedTuple):
     command: str
     environment: dict[str, str]
     comment: str
+    unlogged: bool
 
 
 def from_crontab(text: str, path: Path, timezone: str | None) -> Imported:
@@ -30,15 +36,11 @@ def from_crontab(text: str, path: Path, timezone: str | None) -> Imported:
     flow = Builder(path.stem)
     # The system's crontabs name a user before each command.
     has_users = path.absolute().parent.name == "cron.d" or path.absolute().match("/etc/crontab")
-    has_users |= any(re.match(r"root\s+[^\s-]", job.command) for job in jobs)
+    has_users |= bool(_USER_HEADING.search(text)) or any(names_a_user(job.command) for job in jobs)
     for job in jobs:
-        user, command = "", job.command
-        if has_users:
-            user, command = [*command.split(None, 1), ""][:2]
-        name = _add_command(flow, job._replace(command=command))
+        name = _add_command(flow, job, read_command(job.command, has_users))
         flow.link(f"{_add_schedule(flow, name, job, timezone)}.out", f"{name}.in")
-        if user:
-            flow.todo(name, f'cron ran this as "{user}". Run the flow as that user, or use sudo.')
+        _note_variables(flow, job.environment)
     flow.note("Commands get flowkit's environment too, and their output is logged, not mailed.")
     return flow.finished()
 
@@ -53,7 +55,11 @@ def _jobs(text: str) -> list[_Job]:
             comment = line.lstrip("# \t")
             continue
         if job := _JOB.fullmatch(line):
-            jobs.append(_Job(job["schedule"], job["command"], dict(environment), comment))
+            unlogged = bool(job["unlogged"])
+            jobs.append(_Job(job["schedule"], job["command"], dict(environment), comment, unlogged))
+        elif (after := re.match(r"\w*TZ=\S+\s+(.*)", line)) and _JOB.fullmatch(after[1]):
+            reason = "sets a zone and a job at once. Write CRON_TZ on a line of its own, above."
+            problems.append(Problem(f"line {number}", reason))
         elif setting := _SETTING.fullmatch(line):
             environment[setting["name"]] = _unquoted(setting[3])
         else:
@@ -69,8 +75,8 @@ def _unquoted(value: str) -> str:
     return value[1:-1] if len(value) > 1 and value[0] == value[-1] in "'\"" else value
 
 
-def _add_command(flow: Builder, job: _Job) -> str:
-    script, stdin = _split_at_percent(job.command)
+def _add_command(flow: Builder, job: _Job, command: CronCommand) -> str:
+    script, stdin = _split_at_percent(command.text)
     environment = job.environment
     name = flow.names.like(_program(script))
     unit: dict[str, Any] = {
@@ -82,10 +88,25 @@ def _add_command(flow: Builder, job: _Job) -> str:
         "stdin": literal(stdin),
         "concurrency": _OVERLAPPING_RUNS,
     }
+    if "s" in command.flags:  # a single run at a time
+        unit |= {"concurrency": 1, "on_busy": "skip"}
     flow.units[name] = {key: value for key, value in unit.items() if value} | {"result_field": None}
+    flow.todo(name, *command.todos)
+    if job.unlogged or command.flags.strip("s"):
+        flow.note(f"{name}: cron's flags for less mail or logging are left out. Output is logged.")
+    return name
+
+
+def _note_variables(flow: Builder, environment: dict[str, str]) -> None:
+    """Each variable reaches the command. These are the ones that cron also acts on itself."""
+    if environment.get("MAILTO"):
+        flow.note('MAILTO sends no mail. To hear of failures, name an EmailSink in "on_error".')
+    if "TZ" in environment and "CRON_TZ" not in environment:
+        flow.note('TZ is for the commands only. If your cron schedules by it, set "timezone".')
+    if not _MINUTES.fullmatch(environment.get("RANDOM_DELAY", "0")):
+        flow.note('RANDOM_DELAY is not a number of minutes, and is left out. Set "jitter".')
     for key in filter(_SECRET_NAME.search, environment):
         flow.note(f'The value of {key} is in the flow. If it is secret, write "#{{env:{key}}}".')
-    return name
 
 
 def _split_at_percent(command: str) -> tuple[str, str]:
@@ -116,7 +137,7 @@ def _add_schedule(flow: Builder, command: str, job: _Job, timezone: str | None) 
         flow.note(f"cron used its machine's zone, and these schedules use {timezone}. Check that.")
     flow.units[name] = {"type": "Scheduler", "cron": plain(cron), "dialect": "unix"}
     flow.units[name] |= {"timezone": plain(timezone), "catch_up": "none"}
-    if re.fullmatch("[1-9][0-9]{0,3}", delay := job.environment.get("RANDOM_DELAY", "")):
+    if _MINUTES.fullmatch(delay := job.environment.get("RANDOM_DELAY", "")) and int(delay):
         flow.units[name]["jitter"] = f"{delay}m"
     try:
         Schedule(cron, timezone=timezone, dialect="unix")

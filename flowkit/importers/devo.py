@@ -1,5 +1,6 @@
 """A Devo Flow export becomes a flow with the same units, links, variables and positions."""
 
+import re
 from typing import Any, NamedTuple
 
 import msgspec
@@ -10,11 +11,20 @@ from flowkit.importers.devo_units import COUNTERPARTS, translated
 from flowkit.importers.quoting import plain
 from flowkit.values import FlowError, Problem, quoted
 
+# What Devo's editor saves for itself, about the drawing and the session.
+_EDITOR_KEYS = re.compile(
+    "id|type|version|templateFormat|linksOrder|currentActiveLoggedItem|size|(in|out)?[pP]orts|angle"
+    "|client(Width|Height)|allowOrthogonalResize|showFullType|sourceStencil|z|isMoving|attrs"
+    "|router|connector|toolMarkup|vertices"
+)
 
-class _Variable(msgspec.Struct):
+
+class _Variable(msgspec.Struct, rename="camel"):
     name: str
     type: str = "string"
     value: Any = None
+    parameter_value: Any = None
+    description: str | None = None
 
 
 class _Variables(msgspec.Struct):
@@ -76,11 +86,30 @@ def from_devo(document: dict[str, Any], name: str, timezone: str | None) -> Impo
     for cell in export.cells:
         if cell.type == "app.Link":
             _add_link(flow, cell, units)
+    _note_unknown_keys(flow, "The export", document, _Export)
+    for cell, written in zip(export.cells, document["cells"], strict=True):
+        if cell.type == "app.Link":
+            _note_unknown_keys(flow, "A link", written, _Cell)
+        elif cell.id in units:
+            _note_unknown_keys(flow, units[cell.id].name, written, _Cell)
     return flow.finished()
+
+
+def _note_unknown_keys(
+    flow: Builder, owner: str, written: dict[str, Any], shape: type[msgspec.Struct]
+) -> None:
+    for key, value in written.items():
+        known = key in shape.__struct_encode_fields__ or _EDITOR_KEYS.fullmatch(key)
+        if not known and value not in (None, "", [], {}):
+            flow.note(f"{owner} has {quoted(key)}, which is left out.")
 
 
 def _add_variables(flow: Builder, written: _Variables) -> None:
     for variable in written.variables:
+        if variable.description:
+            flow.note("The descriptions of variables are left out.")
+        if variable.parameter_value not in (None, "", variable.value):
+            flow.note(f'The variable {variable.name} has its "value", not its "parameterValue".')
         try:
             flow.variables[variable.name] = typed(variable.value, variable.type)
         except ValueError as error:
@@ -91,7 +120,7 @@ def _add_variables(flow: Builder, written: _Variables) -> None:
 def _add_unit(flow: Builder, cell: _Cell, timezone: str) -> _Added:
     kind = cell.unit_type.rpartition(".")[2]
     name = last = flow.names.like(cell.name or kind)
-    conf = Conf(cell.unit_conf or {}, flow, timezone)
+    conf = Conf(name, cell.unit_conf or {}, flow, timezone)
     flow.units[name] = translated(cell.unit_type, conf)
     if cell.description:
         flow.units[name]["description"] = plain(cell.description)

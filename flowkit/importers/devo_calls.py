@@ -27,7 +27,8 @@ class _Pair(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def sink(conf: Conf) -> Settings:
-    conf.take("autoRefreshTableColumns", bool, False)  # it only affects Devo's own editor
+    if conf.take("autoRefreshTableColumns", bool, False):
+        conf.note("refreshing the table's columns is not carried over. Refresh them in Devo.")
     return {"table": conf.template(conf.need("table", str, "a table"))}
 
 
@@ -36,6 +37,10 @@ def query(conf: Conf) -> Settings:
     settings = _with_named_parameters(conf, text, conf.take("parameters", list[str], []))
     if HOLE.search(settings["query"]):
         conf.unfinished.append("only a value can come from the event. Write its %%{x} as :x.")
+    if conf.take("killCurrentQueries", bool, False):
+        conf.unfinished.append(
+            '"killCurrentQueries" has no counterpart: each query runs to its end.'
+        )
     period = conf.take("fromEvent", _Period, _Period())
     for setting, name in (("start", period.start_time), ("end", period.end_time)):
         if name:
@@ -94,9 +99,15 @@ def http(conf: Conf) -> Settings:
     }
     if seconds := conf.take("timeout", int, 0):
         settings["timeout"] = f"{seconds}s"
+    else:
+        conf.note('the export gives no timeout, so a request may take 30 s. See "timeout".')
     if retries := conf.take("maxRetries|retries", int, 0):
         pause = conf.take("delayBetweenRetries|retryDelay", int, 0)
         settings["retry"] = {"max_retries": retries, "strategy": "fixed", "delay": f"{pause}s"}
+        conf.note(
+            "Devo retries any status outside 2xx, and Http only 408, 429 and 5xx. "
+            'To retry others, link "error" back to "in" through a Filter and a Delay.'
+        )
     reply = f"get('{_REPLY}', {{}})"  # a dry run has none
     parts = {
         conf.take("responseField(Name)?", str, ""): f"str(coalesce({reply}.get('body'), ''))",

@@ -9,9 +9,9 @@ import msgspec
 
 from flowkit.importers.builder import Builder
 from flowkit.importers.groovy import translate
-from flowkit.importers.groovy_terms import FRACTION
+from flowkit.importers.groovy_terms import FRACTION, TEXT, WHOLE, Term
 from flowkit.importers.quoting import field, without_templates
-from flowkit.values import quoted, to_text
+from flowkit.values import quoted, read_fraction, to_text
 
 T = TypeVar("T")
 Settings = dict[str, Any]
@@ -27,7 +27,8 @@ _SECRET = re.compile(
 
 
 class Conf:
-    def __init__(self, written: dict[str, Any], flow: Builder, timezone: str) -> None:
+    def __init__(self, name: str, written: dict[str, Any], flow: Builder, timezone: str) -> None:
+        self._name = name
         self.flow = flow
         self.timezone = timezone
         self.unfinished: list[str] = []
@@ -35,6 +36,9 @@ class Conf:
         """A second unit for `out` to pass through, where one is not enough."""
         self._unread = dict(written)
         self._language = str(written.get("language") or "groovy")
+
+    def note(self, text: str) -> None:
+        self.flow.note(f"{self._name}: {text}")
 
     def take(self, pattern: str, of: type[T] | Any, default: T) -> T:
         """The value whose key fits the pattern. One of another shape stays unread."""
@@ -81,12 +85,25 @@ class Conf:
         except ValueError as error:
             self.unfinished.append(f"rewrite {quoted(source)}: {str(error).rstrip('.')}.")
             return source
-        truncated = term.kind == FRACTION and short_type(java_type) in _WHOLE
-        return f"int({term.text})" if truncated else term.text
+        return self._converted(term, short_type(java_type))
+
+    def _converted(self, term: Term, kind: str) -> str:
+        """Devo converts an expression's value to the type that its field declares."""
+        if kind in _WHOLE and term.kind == FRACTION:
+            return f"int({term.text})"
+        if kind in ("double", "float") and (term.kind == WHOLE or "decimal(" in term.text):
+            return f"float({term.text})"
+        if kind == "string" and term.kind not in (TEXT, ""):
+            return f"str({term.text})"
+        if not term.kind and kind not in ("object", ""):
+            self.flow.note(
+                "A value that is read from an event keeps its type, whatever its field declares."
+            )
+        return term.text
 
     def unread(self) -> dict[str, Any]:
-        """What is left and is switched on, without anything that looks like a secret."""
-        return {key: _masked(key, value) for key, value in self._unread.items() if _is_set(value)}
+        """What is left and is not empty, without anything that looks like a secret."""
+        return {key: _masked(key, value) for key, value in self._unread.items() if _is_given(value)}
 
 
 def short_type(java_type: str) -> str:
@@ -98,22 +115,30 @@ def typed(value: Any, java_type: str) -> Any:
     kind = short_type(java_type)
     if not isinstance(value, str) or kind in ("string", "object", ""):
         return value
-    with suppress(ValueError, KeyError):
+    with suppress(ValueError, KeyError, ArithmeticError):
         if kind in _WHOLE:
             return int(value.strip().rstrip("lL"))
         if kind in _FRACTIONAL and math.isfinite(number := float(value)):
-            return number
+            loses_digits = kind == "bigdecimal" and type(read_fraction(value)) is not float
+            if not loses_digits:
+                return number
         if kind == "boolean":
             return {"true": True, "false": False}[value.strip().lower()]
     raise ValueError(f"{quoted(to_text(value))} cannot be read as {java_type}")
 
 
-def _is_set(value: Any) -> bool:
-    return any(map(_is_set, value.values())) if isinstance(value, dict) else bool(value)
+def is_switched_on(value: Any) -> bool:
+    return any(map(is_switched_on, value.values())) if isinstance(value, dict) else bool(value)
+
+
+def _is_given(value: Any) -> bool:
+    if isinstance(value, dict):
+        return any(map(_is_given, value.values()))
+    return value not in (None, "", [])
 
 
 def _masked(key: str, value: Any) -> Any:
-    if _SECRET.search(key):
+    if _SECRET.search(key) and value:
         return "***"
     if isinstance(value, dict):
         if "value" in value:  # a header or a parameter, beside its name

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import msgspec
 
 from flowkit.importers import devo_calls
-from flowkit.importers.devo_conf import Conf, Settings, short_type, typed
+from flowkit.importers.devo_conf import Conf, Settings, is_switched_on, short_type, typed
 from flowkit.importers.quoting import text_literal, without_templates
-from flowkit.values import quoted
+from flowkit.values import quoted, to_text
 
 _EACH_PERIOD = 'A Scheduler with "previous_field", linked to a DevoQuery,'
 _NEAREST = {
@@ -59,11 +59,14 @@ def translated(unit_type: str, conf: Conf) -> Settings:
         return {"type": unit_type, "original": conf.unread()}
     if kind not in _SEEN_IN_AN_EXPORT:
         conf.flow.note(f"Check each {kind}: Devo does not publish how its settings are saved.")
-    unit = {"type": COUNTERPARTS[kind].type, **COUNTERPARTS[kind].settings(conf)}
+    unit: Settings = {"type": COUNTERPARTS[kind].type, **COUNTERPARTS[kind].settings(conf)}
     conf.take("language", str, "")
-    if unread := conf.unread():
-        conf.unfinished += [f"the setting {quoted(key)} cannot be carried over." for key in unread]
-        unit["original"] = unread
+    for key, value in conf.unread().items():
+        if is_switched_on(value):
+            conf.unfinished.append(f"the setting {quoted(key)} cannot be carried over.")
+            unit.setdefault("original", {})[key] = value
+        else:
+            conf.note(f"the setting {quoted(key)}, which is {to_text(value)}, is left out.")
     return unit
 
 

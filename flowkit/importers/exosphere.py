@@ -1,6 +1,7 @@
 """An Exosphere graph becomes a Scheduler and a Job for each node."""
 
 import re
+from collections.abc import Iterator
 from typing import Annotated, Any
 
 import msgspec
@@ -27,7 +28,8 @@ class _Node(msgspec.Struct):
 
 
 class _Trigger(msgspec.Struct):
-    type: str
+    type: str = ""
+    """Newer versions give it inside `value`."""
     value: dict[str, Any] = {}
 
 
@@ -40,6 +42,7 @@ class _RetryPolicy(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class _Store(msgspec.Struct):
+    required_keys: list[str] = []
     default_values: dict[str, Any] = {}
 
 
@@ -62,11 +65,23 @@ def from_exosphere(document: dict[str, Any], name: str, timezone: str | None) ->
         flow.link(f"{start}.out", f"{root}.in")
     for node, written in zip(graph.nodes, document["nodes"], strict=True):
         nodes.add(node, written)
-    for key in document:
-        if key not in (*_Graph.__struct_fields__, *_BOOKKEEPING):
-            flow.todo(start, f"the graph's {quoted(key)} has no counterpart.")
+    flow.todo(start, *_unknown_keys(document))
     flow.note("Each node is a function of its inputs that returns a dict of outputs, or a list.")
     return flow.finished()
+
+
+def _unknown_keys(document: dict[str, Any]) -> Iterator[str]:
+    parts = [
+        ("the graph", document, (*_Graph.__struct_fields__, *_BOOKKEEPING)),
+        ("the store", document.get("store_config") or {}, _Store.__struct_fields__),
+    ]
+    for trigger in document.get("triggers") or ():
+        parts.append(("a trigger", trigger, _Trigger.__struct_fields__))
+        parts.append(("a trigger", trigger.get("value", {}), ("type", "expression", "timezone")))
+    for owner, written, known in parts:
+        yield from (
+            f"{owner}'s {quoted(key)} has no counterpart." for key in written if key not in known
+        )
 
 
 class _Nodes:
@@ -84,6 +99,11 @@ class _Nodes:
         for key, value in (graph.store_config or _Store()).default_values.items():
             self._store[key.strip()] = name = variables.like(key.strip())
             flow.variables[name] = value
+        for key in (graph.store_config or _Store()).required_keys:
+            if key.strip() not in self._store:
+                flow.note(
+                    f"The store's required key {quoted(key)} is not asked for when a run starts."
+                )
         secrets = graph.secrets or {}
         self._secrets = {key: f"#{{env:{flow.secrets.like(key.upper())}}}" for key in secrets}
         self._by_value = {
@@ -118,6 +138,8 @@ class _Nodes:
                 self._flow.todo(name, f'"unites" has no counterpart. {advice}')
             elif value and key not in _Node.__struct_fields__:
                 self._flow.todo(name, f"the node's {quoted(key)} has no counterpart.")
+            elif value in (False, 0):
+                self._flow.note(f"{name}: {quoted(key)}, which is switched off, is left out.")
 
     def _unit_of(self, identifier: str, asker: str) -> str | None:
         if identifier not in self._units:
@@ -186,10 +208,9 @@ def _add_triggers(flow: Builder, triggers: list[_Trigger], timezone: str) -> str
     flow.units[name] = {"type": "Scheduler", "schedules": [], "timezone": timezone}
     for trigger in triggers:
         expression, own_zone = trigger.value.get("expression"), trigger.value.get("timezone")
-        if trigger.type.upper() != "CRON" or not isinstance(expression, str):
-            flow.todo(
-                name, f"a {quoted(trigger.type)} trigger with no cron expression is left out."
-            )
+        kind = trigger.type or str(trigger.value.get("type", "CRON"))
+        if kind.upper() != "CRON" or not isinstance(expression, str):
+            flow.todo(name, f"a {quoted(kind)} trigger with no cron expression is left out.")
             continue
         for cron in _as_croniter_reads(expression):
             entry = {"cron": cron, "timezone": own_zone} if own_zone else cron

@@ -112,8 +112,10 @@ class _Parser:
             if token[0].isdigit()
             else None
         ):
-            if number[2] or number[3] or number[4] in ("d", "f"):
+            if number[4] in ("d", "f"):
                 return Term(repr(float(number[1])), terms.FRACTION)
+            if number[2] or number[3]:
+                return Term(number[1], terms.FRACTION, exact=f"decimal('{number[1]}')")
             return Term(number[1], terms.WHOLE)
         if token in _WORDS:
             return Term(token, _WORDS[token])

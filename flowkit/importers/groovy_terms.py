@@ -25,6 +25,8 @@ class Term(NamedTuple):
     kind: str = ""
     """What it is known to evaluate to."""
     binding: int = Binding.ATOM
+    exact: str = ""
+    """For a literal such as 0.1, which is a BigDecimal in Groovy: the text to use in arithmetic."""
 
     def at(self, binding: int) -> str:
         """The text, in brackets if it binds more loosely than its place needs."""
@@ -82,6 +84,8 @@ def binary(operator: str, left: Term, right: Term) -> Term:
         )
     if operator == "+" and TEXT in (left.kind, right.kind):
         return _joined(_as_text(left), "+", _as_text(right), TEXT, Binding.SUM)
+    if operator in ("+", "-", "*", "/", "%"):
+        left, right = (Term(t.exact, FRACTION) if t.exact else t for t in (left, right))
     if operator == "%":  # Groovy's takes the sign of its left side, and Python's of its right
         number, size = left.at(Binding.ATOM), right.text
         size = size if size.isdigit() else f"abs({size})"
@@ -97,7 +101,8 @@ def binary(operator: str, left: Term, right: Term) -> Term:
 def unary(operator: str, term: Term) -> Term:
     if operator == "!":
         return Term(f"not {term.at(Binding.NOT)}", BOOLEAN, Binding.NOT)
-    return Term(f"-{term.at(Binding.ATOM)}", term.kind, Binding.SIGN)
+    exact = term.exact and f"(-{term.exact})"
+    return Term(f"-{term.at(Binding.ATOM)}", term.kind, Binding.SIGN, exact)
 
 
 def choice(condition: Term, then: Term, otherwise: Term) -> Term:

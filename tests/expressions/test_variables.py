@@ -71,6 +71,20 @@ def test_the_secret_part_of_a_secret_is_scrubbed_alone():
     assert variables.scrub(text) == "*** *** *** *** app"
 
 
+@pytest.mark.parametrize("user", ["al", "ada", "adam"])
+def test_a_secret_is_scrubbed_from_base64(user):
+    variables = Variables({}, {"KEY": "correct-horse"})
+    encoded = Expression(f"base64_encode('{user}:#{{env:KEY}}')", variables).evaluate({})
+    before, after = variables.scrub(encoded).split("***")
+    assert len(before) <= 7
+    assert len(after.rstrip("=")) <= 1
+
+
+def test_a_long_secret_is_scrubbed_when_it_is_cut_short():
+    token = "".join(f"t{n}" for n in range(100))
+    assert knowing(KEY=token).scrub(f"bad literal: '{token[:60]}") == "bad literal: '***"
+
+
 def test_short_secrets_leave_unrelated_text_alone():
     variables = knowing(ONE="1", EMPTY="", FLAG="true", PORT="5432", PIN="abc")
     assert variables.scrub("1 true 154321 0.5432 abcd") == "1 true 154321 0.5432 abcd"

@@ -76,6 +76,14 @@ def test_a_file_saved_on_windows_with_tabs_and_repeats(imported):
         ("@reboot serve", "@reboot has no counterpart"),
         ("17 * * * * root run-parts /etc/cron.hourly", 'run_parts: cron ran this as "root"'),
         ("0 25 * * * late", "25"),
+        ("0 1 * * * www-data php cron.php", 'php: cron ran this as "www-data"'),
+        ("0 1 * * * postgres /usr/bin/vacuumdb -a", 'cron ran this as "postgres"'),
+        ("# m h dom mon dow user command\n0 1 * * * ada report", 'cron ran this as "ada"'),
+        ("0 1 * * * ada cd /srv && ./report", '"ada" may be a program, or a user'),
+        ("@daily ada.lovelace -n /srv/report", '"ada.lovelace" may be'),
+        ("0 1 * * * -x /srv/report", '"-x" is no program'),
+        *[(f"0 0 1 * * {extra} /srv/report", "sixth") for extra in ("*", "?", "1-5", "MON-FRI")],
+        ("0 0 1 ? * * 2027 /srv/report", "sixth"),
         ("CRON_TZ=Mars/Base\n0 1 * * * far", "Mars/Base"),
     ],
 )
@@ -85,11 +93,40 @@ def test_nothing_is_dropped_or_guessed(imported, crontab, says):
 
 @pytest.mark.parametrize(
     ("crontab", "says"),
-    [("# nothing\n", "no jobs"), ("0 1 * * * ok\n0 1 * * *\nwhat", "line 2: .*\n.*line 3: ")],
+    [
+        ("# nothing\n", "no jobs"),
+        ("0 1 * * * ok\nTZ=UTC 0 2 * * * lost", "line 2: "),
+        ("0 1 * * * ok\n0 1 * * *\nwhat", "line 2: .*\n.*line 3: "),
+    ],
 )
 def test_what_cron_would_refuse(imported, crontab, says):
     with pytest.raises(FlowError, match=says):
         imported(crontab)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("php /srv/cron.php", "certbot renew", "report --all", "report.sh daily", "git pull"),
+        *("report > /tmp/log", "report 2>/dev/null", "A=1 report now", "/srv/report ada", "7z a x"),
+    ],
+)
+def test_an_ordinary_command_is_left_alone(imported, command):
+    result = imported(f"0 1 * * * {command}")
+    assert (of_type(result, "Command")[0]["argv"][2], result.unfinished) == (command, [])
+
+
+def test_flags_and_crons_own_variables_are_carried_over_or_noted(imported, tmp_path):
+    result = imported("MAILTO=ops\nTZ=Asia/Tokyo\nRANDOM_DELAY=soon\n0 1 * * * -n -s /srv/report")
+    [command] = of_type(result, "Command")
+    assert (command["argv"][2], command["concurrency"], command["on_busy"]) == (
+        "/srv/report",
+        1,
+        "skip",
+    )
+    for word in ("MAILTO", "TZ is", "RANDOM_DELAY", "flags"):
+        assert word in "\n".join(result.notes)
+    Flow.load(write_flow(tmp_path, result.document))
 
 
 @given(st.text("{}#'a$ ", max_size=8))

@@ -202,3 +202,32 @@ def test_names_are_made_valid_and_distinct():
         "set_dates_2",
         "Unit1st",
     ]
+
+
+CALL = {"schema": "http", "host": "127.0.0.1", "method": "GET"}
+
+
+@pytest.mark.parametrize(
+    ("cell", "says"),
+    [
+        (unit("It", "devo.DevoSink", table="my.app.a", autoRefreshTableColumns=True), "columns"),
+        (unit("It", "http.HttpCall", **CALL, retries=2), "any status outside 2xx"),
+        (unit("It", "http.HttpCall", **CALL), "30 s"),
+        (unit("It", "http.HttpCall", **CALL, followRedirects=False), '"followRedirects"'),
+        (mapping("It", assignment("a", "b", "java.lang.Long")), "keeps its type"),
+        (mapping("It") | {"disabled": True}, 'It has "disabled"'),
+    ],
+)
+def test_what_is_left_out_gets_a_note(cell, says):
+    assert says in "\n".join(convert(export(cell), "x").notes)
+
+
+def test_decimal_arithmetic_is_exact_and_takes_the_declared_type(tmp_path):
+    fields = [
+        assignment(kind, "n * 0.29", f"java.lang.{kind}") for kind in ("Long", "Double", "String")
+    ]
+    with Bench(Flow.load(write_flow(tmp_path, export(mapping("It", *fields))))) as bench:
+        bench.send("It.in", {"n": 100})
+        assert repr(bench.take("It.out")) == repr(
+            [{"n": 100, "Long": 29, "Double": 29.0, "String": "29.00"}]
+        )

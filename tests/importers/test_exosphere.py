@@ -139,3 +139,16 @@ def test_a_dry_run_shows_every_node(tmp_path, capsys):
     assert flow.run(dry_run=True).dead_letters == []
     shown = [json.loads(line)["inputs"] for line in capsys.readouterr().out.splitlines()]
     assert shown == [{"source": "orders"}, {"rows": "{{ fetch.data }}", "label": "in EUR"}]
+
+
+def test_no_setting_of_a_trigger_or_of_the_store_is_dropped_in_silence():
+    trigger = {"value": {"type": "CRON", "expression": "0 2 * * *", "until": "May"}, "paused": True}
+    store = {"required_keys": ["region"], "ttl": 5}
+    imported = convert({"nodes": [node("a")], "triggers": [trigger], "store_config": store}, "x")
+    assert imported.document["units"]["Triggers"]["schedules"] == ["0 2 * * *"]
+    assert [each.message.split('"')[1] for each in imported.unfinished] == [
+        "ttl",
+        "paused",
+        "until",
+    ]
+    assert '"region"' in imported.notes[0]

@@ -15,7 +15,7 @@ from flowkit_units.lists import listed
 
 _MICROSECOND = timedelta(microseconds=1)
 _MOST_DIGITS = 5000
-"""A Decimal longer than this is not made an int, which could take all the time there is."""
+"""A longer Decimal is not converted to an int, since that takes quadratic time."""
 _LONGEST_TEXT = 64
 
 
@@ -43,7 +43,8 @@ def short_key_function(key: str | list[str] | None) -> Callable[[Event], Hashabl
 def digest(value: Any) -> str:
     """Short text that stands for a value.
 
-    Even short values are hashed: a table's keys are stored with no secret concealed.
+    Even short values are hashed, because a table's keys are stored as they are, and one may match
+    a secret.
     """
     return _hashed(value).hex()
 

@@ -8,7 +8,7 @@ from flowkit.expressions.decimals import WIDE
 from flowkit.expressions.guards import MAX_DIGITS, spellable
 from flowkit.values import quoted, read_fraction, to_text
 
-_FALSE_WORDS = frozenset({"", "false", "no", "off", "0"})
+_FALSE_WORDS = frozenset({"", "false", "f", "no", "n", "off", "0"})
 
 
 def number(value: Any) -> Any:

@@ -109,6 +109,7 @@ def cancelled_once_connected(command, server):
         ([], "name the program"),
         ("ls -l", "argv"),
         (["/bin/bash", "-ec", "echo {{ name }}"], "as code"),
+        (["timeout", "5", "sh", "-c", "--", "echo {{ name }}"], "as code"),
         (["C:\\jobs\\run.BAT", "{{ name }}"], "as code"),
     ],
 )

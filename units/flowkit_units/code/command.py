@@ -81,10 +81,11 @@ def _scripts(argv: list[object]) -> list[object]:
     program = PureWindowsPath(str(argv[0]).lower())  # it splits at either kind of slash
     if program.stem == "cmd" or program.suffix in (".bat", ".cmd"):
         return argv[1:]
-    if program.stem in _SHELLS:
-        for index, argument in enumerate(argv):
-            if re.fullmatch(r"-[a-z]*c[a-z]*", str(argument)):
-                return argv[index + 1 : index + 2]
+    in_a_shell = False  # it may come after a program that starts it, such as sudo or timeout
+    for index, argument in enumerate(map(str, argv)):
+        if in_a_shell and re.fullmatch(r"-[a-z]*c[a-z]*", argument):
+            return [each for each in argv[index + 1 :] if each != "--"][:1]
+        in_a_shell |= PureWindowsPath(argument.lower()).name.removesuffix(".exe") in _SHELLS
     return []
 
 

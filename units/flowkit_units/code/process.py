@@ -72,7 +72,7 @@ class _Watcher(asyncio.SubprocessProtocol):
         stream += data
         excess = len(stream) - self._capture.limit
         if excess > 0:
-            # Whole lines go, since half a secret could not be scrubbed.
+            # Drop whole lines, because the end of a secret would not be recognised and masked.
             del stream[: stream.find(b"\n", excess - 1) + 1 or len(stream)]
             if self._capture.whole:
                 self.overflowed = True
