@@ -86,7 +86,6 @@ def test_a_bad_row_fails_alone(tmp_path, bad, complaint, rows_after):
 @pytest.mark.parametrize(
     ("content", "settings", "complaint"),
     [
-        ("a,b,a\n1,2,3\n", {}, '2 columns are named "a"'),
         ("name\nSmith, Jo\nDoe, Al\n", {}, '"header_line"'),
         ("a,b\n1,2\n".encode("utf-16"), {}, '"encoding"'),
         ("price\n1\n", {"types": {"prize": "int"}}, 'Did you mean "price"?'),

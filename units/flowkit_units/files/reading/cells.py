@@ -27,6 +27,9 @@ _NUMBERS = {
 }
 _DAY_COUNT = re.compile(r"[1-9]\d{0,6}([.,]\d+)?")
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]+)?")
+_POINT_FOR_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}\.\d{3}")
+_DECIMAL_COMMA = re.compile(r"\d\.\d{3}\.\d{3}|\d,(\d\d?|\d{4,})\s*$|\.\d{3},|^\W*0,\d")
+"""Found only in numbers that are written the continental way, as 1.200.000 and 3,5 are."""
 _PLAIN_READERS: dict[str, Callable[[str], Any]] = {"int": int, "float": float, "decimal": Decimal}
 _PLAIN_CHARACTERS = re.compile(r"[-.0-9]*")
 _LONGEST_PLAIN = 100
@@ -39,7 +42,9 @@ class Cells:
         self._zone = zone
         self._marks = decimal_mark or ".,"
         # Spreadsheets separate by semicolons where the decimal mark is a comma.
-        self._trusts_point = decimal_mark == "." or (not decimal_mark and delimiter != ";")
+        self.trusts_point = decimal_mark == "." or (not decimal_mark and delimiter != ";")
+        """Whether `1.234` has a decimal point. If not, it needs `decimal_mark`. A column that
+        shows a decimal comma, or points for thousands, ends the trust."""
 
     def reader(self, kind: CellType) -> Callable[[str], Any]:
         """An empty cell is null, unless it is text."""
@@ -63,6 +68,8 @@ class Cells:
             read = _PLAIN_READERS[kind]
             with suppress(ValueError, ArithmeticError):
                 return [read(cell) if cell else None for cell in cells], {}
+        if self.trusts_point and self._marks != "." and kind in _PLAIN_READERS:
+            self.trusts_point = not any(map(_DECIMAL_COMMA.search, cells))
         read, values, faults = self.reader(kind), {}, {}
         for cell in set(cells):
             try:
@@ -76,7 +83,7 @@ class Cells:
         if kind not in _PLAIN_READERS or not _PLAIN_CHARACTERS.fullmatch(text := "".join(cells)):
             return False
         short = max(map(len, cells), default=0) <= _LONGEST_PLAIN
-        return short and (self._trusts_point or "." not in text)
+        return short and (self.trusts_point or "." not in text)
 
     def _moment(self, text: str) -> datetime:
         if _DAY_COUNT.fullmatch(text):
@@ -89,6 +96,8 @@ class Cells:
     def _integer(self, text: str) -> int:
         if text.isdecimal() and len(text) <= _LONGEST_INT:
             return int(text)
+        if len(self._marks) > 1 and _POINT_FOR_THOUSANDS.fullmatch(text):
+            raise _two_ways(text)  # 12.000 is as likely to be twelve thousand as twelve
         number = Decimal(self._number(text))
         if number.adjusted() >= _LONGEST_INT:
             raise ValueError(
@@ -105,14 +114,18 @@ class Cells:
 
     def _number(self, text: str) -> str:
         """The number as Python spells it."""
-        if self._trusts_point and _PLAIN_NUMBER.fullmatch(text):
+        if self.trusts_point and _PLAIN_NUMBER.fullmatch(text):
             return text
         readings = {number for mark in self._marks if (number := _read_number(text, mark))}
         if len(readings) > 1:
-            raise ValueError(f'"{text}" can be read two ways. Set "decimal_mark" to "." or ",".')
+            raise _two_ways(text)
         if not readings:
             raise ValueError(f'"{text}" is not a number.')
         return readings.pop()
+
+
+def _two_ways(text: str) -> ValueError:
+    return ValueError(f'"{text}" can be read two ways. Set "decimal_mark" to "." or ",".')
 
 
 def _read_number(text: str, mark: str) -> str | None:

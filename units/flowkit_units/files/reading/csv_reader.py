@@ -1,27 +1,29 @@
 """Reads CSV, whose records may span lines and so blocks."""
 
 import csv
-import re
 from functools import cached_property
 from itertools import compress
+from operator import methodcaller
 from typing import Any
 
-from flowkit import Event, did_you_mean, zone
-from flowkit_units.files.csv_layout import Layout, find_layout, split_lines
+from flowkit import Event
 from flowkit_units.files.formats import extension
-from flowkit_units.files.reading.cells import Cells
+from flowkit_units.files.reading.csv_table import CsvTable, find_undecoded
 from flowkit_units.files.reading.inputs import BLOCK
 from flowkit_units.files.reading.reader import NOT_TEXT, Reader
+from flowkit_units.files.tables.layout import Layout, Sniffer
+from flowkit_units.files.tables.rows import split_lines
 
-_find_undecoded = re.compile("[\udc80-\udcff]").search
-
-_Span = tuple[int, int]
-"""Where a record starts and stops in a list of lines."""
+_NO_QUOTING = 'If quotes are ordinary characters in this file, set "quote" to null.'
+_STRAY_QUOTES = (
+    "a quote here is closed on a later line, though each of the lines looks like a whole row. "
+    f'{_NO_QUOTING} If they are one row, set it to "\\"".'
+)
 
 
 class CsvReader(Reader):
     ends_at_returns = True
-    _layout: Layout | None = None
+    _table: CsvTable | None = None
 
     @cached_property
     def _held(self) -> bytearray:
@@ -29,14 +31,15 @@ class CsvReader(Reader):
         return bytearray()
 
     def decode(self, block: bytes) -> None:
-        in_quotes = bool(self._layout and self._held) and b'"' not in block.replace(b'""', b"")
+        quote = (self.settings.quote or "").encode()
+        in_quotes = bool(self._table and self._held) and quote not in block.replace(2 * quote, b"")
         self._held.extend(block)
         if self._must_end or not in_quotes:
             self._read_held(final=self.finished)
 
     def skip_long_line(self) -> None:
         self._read_held(final=True)
-        if self._layout is None:
+        if self._table is None:
             raise ValueError(f"line {self.line}: the header is {self.too_long}")
         super().skip_long_line()
 
@@ -51,17 +54,20 @@ class CsvReader(Reader):
         except UnicodeDecodeError:
             text, damaged = self._held.decode(errors="surrogateescape"), True
         lines = split_lines(text)
-        done = 0 if self._layout else self._read_header(lines, final=final)
-        while self._layout and done < len(lines):
-            done, error = self._read_rows(self._layout, lines, done, damaged=damaged)
+        done = 0 if self._table else self._read_header(lines, final=final)
+        while self._table and done < len(lines):
+            done, error = self._read_rows(self._table, lines, done, damaged=damaged)
             if error is None:
-                break
-            if "end of data" not in error and "field limit" not in error:
-                why = f"not valid CSV: {error}. Inside quotes, a quote is written twice."
+                continue
+            if error == _STRAY_QUOTES:
+                why = error
+            elif "end of data" not in error and "field limit" not in error:
+                why = f"not valid CSV: {error}. Inside quotes, a quote is written twice. "
+                why += _NO_QUOTING
             elif sum(map(len, lines[done:])) > self.ctx.limits.line_bytes:
                 why = f"a quote is opened and never closed, or the record is {self.too_long}"
             elif final:
-                why = "a quote is opened and never closed."
+                why = f"a quote is opened and never closed. {_NO_QUOTING}"
             else:
                 break
             self.reject(self.line + done, _bytes(lines[done : done + 1]), why)
@@ -73,110 +79,86 @@ class CsvReader(Reader):
         self._held[:] = _bytes(lines[done:])
 
     def _read_header(self, lines: list[str], *, final: bool) -> int:
-        enough = len(self._held) >= BLOCK // 2 or (self.blocks.waiting and len(lines) > 1)
-        if not (final or enough):
+        sampled = final or len(self._held) >= BLOCK // 2
+        if not (sampled or (self.blocks.waiting and len(lines) > 1)):
             return 0
         if lines and "\0" in lines[0]:
             raise ValueError(NOT_TEXT)
-        delimiter = self.settings.delimiter or ("\t" if extension(self.name) == ".tsv" else None)
-        layout = find_layout(lines, delimiter, self.settings.header_line)
+        settings = self.settings
+        delimiter = settings.delimiter or ("\t" if extension(self.name) == ".tsv" else None)
+        sniffer = Sniffer(delimiter, settings.quote, settings.header_line, settings.columns)
+        layout = sniffer.layout(lines, growing=not sampled)
         if layout is None:
-            if self._must_end and "".join(lines).strip(',;\t|" \r\n'):
+            if not "".join(lines).strip(',;\t|" \r\n'):
+                return len(lines) if sampled and not settings.header_line else 0
+            if self._must_end and not settings.columns:
                 raise ValueError('there is no header. Check "header_line".')
-            return 0 if self.settings.header_line else len(lines)
-        if _find_undecoded("".join(layout.names)):
+            return 0
+        if find_undecoded("".join(layout.names)):
             raise ValueError(NOT_TEXT)
-        self._adopt(layout)
+        self._table = CsvTable(layout, settings)
         return layout.lines
 
-    def _adopt(self, layout: Layout) -> None:
-        settings = self.settings
-        self._cells = Cells(zone(settings.timezone), settings.decimal_mark, layout.delimiter)
-        # A column that `types` names in other letter case takes that spelling.
-        spelt = {name.casefold(): name for name in settings.types if name not in layout.names}
-        self._names = [
-            spelt.pop(name.casefold(), name) or f"column_{number}"
-            for number, name in enumerate(layout.names, 1)
-        ]
-        self._unnamed = [
-            own for own, name in zip(self._names, layout.names, strict=True) if not name
-        ]
-        for name in settings.types:
-            if name not in self._names:
-                hint = did_you_mean(name, self._names) or f" It has: {', '.join(self._names)}."
-                raise ValueError(f'"types" names "{name}", which is not in the header.{hint}')
-        self._layout = layout
-
     def _read_rows(
-        self, layout: Layout, lines: list[str], start: int, *, damaged: bool
+        self, table: CsvTable, lines: list[str], start: int, *, damaged: bool
     ) -> tuple[int, str | None]:
-        """Emit rows until the syntax fails, and return how many of the lines are dealt with."""
+        """Emit rows until the syntax fails or the header changes.
+
+        Return how many of the lines are dealt with, and the syntax error that the next one has.
+        """
         rest = map(lines.__getitem__, range(start, len(lines)))
-        rows = csv.reader(
-            rest, delimiter=layout.delimiter, skipinitialspace=layout.padded, strict=True
-        )
-        names, header, width = self._names, layout.names, len(self._names)
+        if not self._held.isascii():  # each joined export may start with a byte-order mark
+            rest = map(methodcaller("removeprefix", "\ufeff"), rest)
+        rows = table.records(rest)
+        names, suspects, width = table.names, table.suspects, len(table.names)
+        careful = damaged or table.layout.commented
         events: list[Event] = []
-        spans: list[_Span] = []
-        faults: dict[_Span, str] = {}
+        starts: list[int] = []  # the first line of each event
+        ends: dict[int, int] = {}  # by first line, for the records that may have several
+        faults: dict[int, str] = {}
         done, syntax_error = start, None
         try:
             for row in rows:
-                span = done, (done := start + rows.line_num)
-                if damaged or len(row) != width or not row[0].strip() or row == header:
-                    if row == header or not "".join(row).strip():
+                first, done = done, start + rows.line_num
+                if careful or len(row) != width or row[0].strip() in suspects or done - first > 1:
+                    ends[first] = done
+                    record = "".join(lines[first:done]).removeprefix("\ufeff")
+                    if table.has_stray_quotes(row, record):
+                        done, syntax_error = first, _STRAY_QUOTES
+                        break
+                    if table.is_header(row, record):
+                        self._table = table.continued_by(row)
+                        if self._table is not table:
+                            break
                         continue
-                    if fault := self._fault_in(row):
-                        faults[span] = fault
+                    if table.is_filler(row, record):
+                        continue
+                    if fault := table.fault_in(row, record):
+                        faults[first] = fault
                         continue
                 events.append(dict(zip(names, row)))  # noqa: B905 - quicker
-                spans.append(span)
+                starts.append(first)
         except csv.Error as error:
             syntax_error = str(error)
-        faults |= self._convert(events, spans)
-        for (first, stop), fault in sorted(faults.items()):
-            self.reject(self.line + first, _bytes(lines[first:stop]), fault)
-        self.emit(list(compress(events, (s not in faults for s in spans))) if faults else events)
+        faults |= table.convert(events, starts)
+        for first, fault in sorted(faults.items()):
+            self.reject(self.line + first, _bytes(lines[first : ends.get(first, first + 1)]), fault)
+        self.emit(list(compress(events, (s not in faults for s in starts))) if faults else events)
         return done, syntax_error
 
-    def _fault_in(self, row: list[str]) -> str | None:
-        width = len(self._names)
-        if _find_undecoded("".join(row)):
-            return NOT_TEXT
-        if len(row) < width or "".join(row[width:]).strip():
-            return f"the row has {_cells(len(row))}, and the header has {width}."
-        return None
-
-    def _convert(self, events: list[Event], spans: list[_Span]) -> dict[_Span, str]:
-        """Give the events their types, a column at a time, and say where that fails."""
-        faults: dict[_Span, str] = {}
-        for name, kind in self.settings.types.items():
-            cells = [event[name] for event in events]
-            values, wrong = self._cells.column(kind, cells)
-            for event, value in zip(events, values, strict=True):
-                event[name] = value
-            for span, cell in zip(spans, cells, strict=True) if wrong else ():
-                if cell in wrong:
-                    faults.setdefault(span, f'column "{name}": {wrong[cell]}')
-        for name in self._unnamed:
-            for event in events:
-                if event[name] == "":
-                    del event[name]
-        return faults
-
     def position(self) -> dict[str, Any]:
-        offset = self.blocks.offset - len(self._held)
-        return super().position() | {"offset": offset, "layout": self._layout}
+        position = super().position() | {"offset": self.blocks.offset - len(self._held)}
+        if self._table is None:
+            return position | {"layout": None}
+        return position | {"layout": self._table.layout, "point": self._table.cells.trusts_point}
 
     def restore(self, position: dict[str, Any]) -> None:
         super().restore(position)
         if position["layout"]:
-            self._adopt(Layout(*position["layout"]))
+            self._table = CsvTable(Layout(*position["layout"]), self.settings)
+            if not (position.get("point", True) or self.settings.decimal_mark):
+                self._table.cells.trusts_point = False
 
 
 def _bytes(lines: list[str]) -> bytes:
     return "".join(lines).encode(errors="surrogateescape")
-
-
-def _cells(count: int) -> str:
-    return "1 cell" if count == 1 else f"{count} cells"

@@ -11,13 +11,23 @@ from pathlib import Path
 from typing import Any
 
 from flowkit import Event, to_json, to_json_lines, to_text
-from flowkit_units.files.csv_layout import find_layout, split_lines
 from flowkit_units.files.formats import Format, extension, format_to_write, is_gzip, why_unsupported
+from flowkit_units.files.tables.layout import DELIMITERS, NoHeader, Sniffer, unique_names
+from flowkit_units.files.tables.rows import (
+    is_header_again,
+    is_totals,
+    is_value,
+    may_be_merged,
+    split_lines,
+    suspect_starts,
+)
 
 _SAMPLE_BYTES = 256 * 1024
 _SPELT_AS_IN_JSON = frozenset({int, float, bool, datetime, date, type(None)})
 _FORMULA_STARTS = frozenset("=+-@\t\r")
 _find_odd_start = re.compile(r"\0[-=+@\s]").search
+_MISLEADING_NAME = re.compile(rf'[{DELIMITERS}"\r\n]|\A(#|//|\s)|:\Z|\A\Z', re.IGNORECASE)
+"""Quotes around all names keep a reader from taking such a header for something else."""
 _is_number = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?").fullmatch
 
 LeaveOut = Callable[[Iterable[str]], None]
@@ -76,13 +86,19 @@ class CsvEncoder(Encoder):
                 'List the fields to write in "columns", or remove this one with a Map.'
             )
         fields = [name if name not in extra else "" for name in columns]
-        data = self._rows([list(map(dict.get, events, repeat(field))) for field in fields])
+        values = [list(map(dict.get, events, repeat(field))) for field in fields]
+        data = self._rows(list(map(self._cells, values)), self._cells(columns))
         self.columns = columns
         self.leave_out(extra)
         return data
 
     def header(self) -> bytes:
-        return self._rows([[name] for name in self.columns]) if self.columns else b""
+        if not self.columns:
+            return b""
+        names = self._cells(self.columns)
+        if any(_MISLEADING_NAME.search(name) or is_value(name) for name in names):
+            names = list(map(_in_quotes, names))
+        return (self.delimiter.join(names) + self.line_end).encode()
 
     def continue_from(self, path: Path, *, compressed: bool) -> None:
         """Take on the columns and the punctuation of a file that has a header."""
@@ -92,34 +108,54 @@ class CsvEncoder(Encoder):
         except (EOFError, zlib.error) as error:
             raise ValueError(f"its gzip data is damaged: {error}") from None
         lines = split_lines(sample)
-        layout = find_layout(lines, "\t" if self.delimiter == "\t" else None)
+        delimiter = "\t" if self.delimiter == "\t" else None
+        try:
+            layout = Sniffer(delimiter).layout(lines)
+        except NoHeader as error:  # rows are only added if their fields are those odd names
+            layout = Sniffer(delimiter, header_line=error.line).layout(lines)
         if layout is None:
             if sample:
                 raise ValueError("it is not empty, but has no header.")
             return
         spelt = {name.strip(): name for name in self.chosen or ()}
-        columns = [spelt.get(_unescaped(name), _unescaped(name)) for name in layout.names]
+        names = unique_names([_unescaped(name) for name in layout.names])
+        columns = [spelt.get(name, name) for name in names]
         if missing := [name for name in self.chosen or () if name not in columns]:
             raise ValueError(f'its header has no column "{missing[0]}", which "columns" lists.')
         self.columns, self.delimiter = columns, layout.delimiter
         self.line_end = "\r\n" if lines[0].endswith("\r\n") else "\n"
 
-    def _rows(self, columns: list[list[Any]]) -> bytes:
-        """A column at a time, most are converted with no step in Python for each cell."""
-        cells = [self._quoted(self._cells(column)) for column in columns]
-        if len(cells) == 1:  # readers skip an empty line
-            cells = [[each or '""' for each in cells[0]]]
-        rows = map(self.delimiter.join, zip(*cells, strict=True))
+    def _rows(self, columns: list[list[str]], names: list[str]) -> bytes:
+        """Quoting a column at a time leaves most cells alone. `csv.writer` takes twice as long."""
+        quoted, spans_lines = [], False
+        # With one column, no separator in the header shows which one the file uses.
+        specials = f'{self.delimiter if len(columns) > 1 else DELIMITERS}"\r\n'
+        for cells in columns:
+            together = "".join(cells)
+            if present := "".join([each for each in specials if each in together]):
+                needs_quotes = re.compile(f"[{re.escape(present)}]").search
+                quoted.append([_in_quotes(each) if needs_quotes(each) else each for each in cells])
+                spans_lines |= self.delimiter in present and present[-1] in "\r\n"
+            else:
+                quoted.append(cells)
+        rows = list(map(self.delimiter.join, zip(*quoted, strict=True)))
+        suspects = suspect_starts(tuple(names))
+        if spans_lines or not suspects.isdisjoint(map(str.strip, columns[0])):
+            for number, first in enumerate(columns[0]):
+                if spans_lines or first.strip() in suspects:
+                    rows[number] = self._marked([c[number] for c in columns], rows[number], names)
         return (self.line_end.join(rows) + self.line_end).encode()
 
-    def _quoted(self, cells: list[str]) -> list[str]:
-        specials, together = f'{self.delimiter}"\r\n', "".join(cells)
-        if not (present := "".join([each for each in specials if each in together])):
-            return cells
-        needs_quotes = re.compile(f"[{re.escape(present)}]").search
-        return [
-            '"' + each.replace('"', '""') + '"' if needs_quotes(each) else each for each in cells
-        ]
+    def _marked(self, cells: list[str], row: str, names: list[str]) -> str:
+        """Add quotes to a row that a reader would take for something else than one row of data."""
+        if row.count('"') == 2 and may_be_merged(cells, self.delimiter, len(cells)):
+            return self.delimiter.join(map(_in_quotes, cells))
+        is_blank = not "".join(cells).strip()
+        if not row.startswith('"') and (
+            is_blank or is_totals(cells) or is_header_again(cells, names)
+        ):
+            return _in_quotes(cells[0]) + row[len(cells[0]) :]
+        return row
 
     def _cells(self, values: list[Any]) -> list[str]:
         kinds = set(map(type, values))
@@ -130,6 +166,10 @@ class CsvEncoder(Encoder):
         if kinds == {str} and not _find_odd_start("\0" + "\0".join(values)):
             return values
         return list(map(_cell, values))
+
+
+def _in_quotes(cell: str) -> str:
+    return '"' + cell.replace('"', '""') + '"'
 
 
 def _as_text(value: Any) -> str:
