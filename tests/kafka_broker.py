@@ -5,6 +5,8 @@ confluent-kafka has no Python interface for it, so it is reached through the lib
 
 import ctypes
 import json
+import socket
+import struct
 import threading
 import time
 from contextlib import contextmanager
@@ -83,6 +85,16 @@ class KafkaBroker:
     def set_up(self):
         _call("mock_broker_set_up", self._cluster, 1)
 
+    def refuse_writes(self, *codes):
+        """The next Produce requests are answered with these errors. 0 lets one through."""
+        errors = (ctypes.c_int * len(codes))(*codes)
+        produce, count = ctypes.c_int16(0), ctypes.c_size_t(len(codes))
+        _call("mock_push_request_errors_array", self._cluster, produce, count, errors)
+
+    def set_leaderless(self, topic):
+        """Makes the first partition of a topic unreachable."""
+        _call("mock_partition_set_leader", self._cluster, topic.encode(), 0, -1)
+
     def write(self, topic, values, **options):
         """Dicts are written as JSON. `options` are those of `Producer.produce`."""
         producer = Producer({**self._client, "batch.num.messages": 500})
@@ -90,6 +102,17 @@ class KafkaBroker:
             data = json.dumps(value) if isinstance(value, dict) else value
             producer.produce(topic, data, **options)
         assert producer.flush(60) == 0
+
+    def write_damaged(self, topic):
+        """Appends a record batch that claims to be gzip and is not. No client would send one."""
+        header = struct.pack(">ibIhiqqqhii", 0, 2, 0, 1, 0, 0, 0, -1, -1, -1, 1)
+        batch = struct.pack(">qi", 0, len(header) + 8) + header + b"not gzip"
+        request = struct.pack(">hhihhhiih", 0, 3, 1, -1, -1, 1, 1000, 1, len(topic))  # Produce v3
+        request += topic.encode() + struct.pack(">iii", 1, 0, len(batch)) + batch
+        host, _, port = self.address.partition(":")
+        with socket.create_connection((host, int(port)), 60) as connection:
+            connection.sendall(struct.pack(">i", len(request)) + request)
+            assert connection.recv(100)
 
     def messages(self, topic):
         """All that the topic holds now."""

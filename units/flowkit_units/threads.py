@@ -27,7 +27,7 @@ class Threads:
         self._started = 0
         self._tasks: SimpleQueue[_Task | None] = SimpleQueue()
         self._running: dict[asyncio.Future[_Outcome], float] = {}
-        """For each function, when its caller stopped waiting, or infinity."""
+        """For each running function, when its caller stopped waiting for it, or infinity."""
         self._changed = asyncio.Event()
 
     @property
@@ -38,7 +38,7 @@ class Threads:
     async def run(self, function: Callable[..., T], *args: Any) -> T:
         """The function's result. If this is cancelled, the function goes on and stays `busy`."""
         if self.busy >= self._started:
-            work = partial(copy_context().run, self._work)  # which tells whose flow it is in
+            work = partial(copy_context().run, self._work)  # the context names the flow in logs
             threading.Thread(target=work, name="flowkit-call", daemon=True).start()
             self._started += 1
         outcome: asyncio.Future[_Outcome] = asyncio.get_running_loop().create_future()
@@ -89,4 +89,6 @@ class Threads:
         del self._running[future]
         if not future.done():
             future.set_result(outcome)
-        self._changed.set()  # second, so that a call of several steps keeps its thread between them
+        # The caller is woken before those in `fewer_than`, so that a call of several steps starts
+        # its next one before another call can take the thread.
+        self._changed.set()

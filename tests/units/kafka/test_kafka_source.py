@@ -61,6 +61,31 @@ def test_a_due_run_reads_what_is_there_and_the_next_goes_on(broker, tmp_path):
     assert read_due(source(broker), tmp_path / "s.db") == [{"n": 3000}]
 
 
+def test_the_consumer_group_protocol(broker, tmp_path):
+    config = {"group.protocol": "consumer"}
+    for numbers in (range(8), range(8, 12)):
+        write_numbers(broker, numbers)
+        assert numbers_in(read_due(source(broker, config=config), tmp_path / "s.db")) == [*numbers]
+    assert broker.committed("g", "in") == 12
+
+
+@pytest.mark.parametrize("messages", [0, 1, 3, 5])
+def test_positions_are_not_applied_to_a_topic_that_was_made_anew(tmp_path, messages):
+    with KafkaBroker() as broker:
+        broker.create("in")
+        broker.write("in", [{"n": n} for n in range(3)], timestamp=1000)
+        assert len(read_due(source(broker), tmp_path / "s.db")) == 3
+    with KafkaBroker() as broker:
+        broker.create("in")
+        broker.write("in", [{"n": n} for n in range(messages)], timestamp=2000)
+        with pytest.raises(RunError, match=r"In cannot resume: in/0 .* re-created .* --fresh"):
+            read_due(source(broker), tmp_path / "s.db")
+        flow = flow_of(In=source(broker))
+        events = collect(flow, "In.out")
+        flow.run(due=True, state=tmp_path / "s.db", fresh=True)
+    assert numbers_in(events) == list(range(messages))
+
+
 def test_latest_skips_history_once_and_nothing_after(broker, tmp_path):
     write_numbers(broker, range(3))
     assert read_due(source(broker, start="latest"), tmp_path / "s.db") == []
@@ -97,6 +122,14 @@ def test_bad_messages_and_tombstones_leave_by_their_own_ports(broker, tmp_path):
         (3, "[1]"),
     ]
     assert broker.committed("g", "in") == 6
+
+
+def test_messages_that_cannot_be_unpacked_stop_the_run(broker, tmp_path):
+    broker.write_damaged("in")
+    broker.write("in", [{"n": 1}], partition=0)
+    with pytest.raises(RunError, match="In cannot read Kafka: Decompression"):
+        read_due(source(broker), tmp_path / "s.db")
+    assert broker.committed("g", "in") == 0
 
 
 def test_text_format(broker):

@@ -21,17 +21,24 @@ _BYTES_PER_RECORD = 500
 _SECONDS_PER_POLL = 0.1
 _SECONDS_FOR_AN_ANSWER = 10
 _SECONDS_FOR_A_CHECKPOINT = 30
-_HOPELESS = (
+_FATAL_ERRORS = (
     KafkaError._AUTHENTICATION,
     KafkaError.SASL_AUTHENTICATION_FAILED,
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.GROUP_AUTHORIZATION_FAILED,
     KafkaError.INCONSISTENT_GROUP_PROTOCOL,
+    # Messages that cannot be unpacked: reading them again would not help, and skipping loses them.
+    KafkaError._BAD_COMPRESSION,
+    KafkaError._NOT_IMPLEMENTED,
 )
 
 
+class ReplacedTopic(Exception):
+    """The checkpoint's positions are not those of the topic that now has this name."""
+
+
 @dataclass(frozen=True)
-class Wishes:
+class ReaderOptions:
     topics: list[str]
     from_latest: bool
     """Whether a partition that has no position yet is read from its end."""
@@ -39,26 +46,30 @@ class Wishes:
     """Whether to stop at the end that each partition has when it is assigned."""
     decode: Callable[[Any], tuple[float, Any]]
     """Gives a message's time and its content."""
+    timestamps: dict[str, int]
+    """By partition, the timestamp of the last message that was emitted. Changed between fetches."""
 
 
 class Reader:
     """`fetch` and `close` block, and belong on a thread. The callbacks run inside them."""
 
-    def __init__(self, connect: Callable[[dict[str, Any]], Any], wishes: Wishes, log: ClientLog):
+    def __init__(
+        self, connect: Callable[[dict[str, Any]], Any], options: ReaderOptions, log: ClientLog
+    ):
         self.partitions: dict[str, Partition] = {}
         self.joined = False
         self.cut_off = False
         """Whether every broker is down."""
-        self._wishes = wishes
+        self._options = options
         self._log = log
         self._emitted: Positions = {}
         self._safe: Positions = {}
-        self._news = threading.Condition()
+        self._checkpoint_made = threading.Condition()
         self._leaving = False
         self._fatal: Any = None
         self._consumer = connect({"error_cb": self._on_error})
         self._consumer.subscribe(
-            wishes.topics,
+            options.topics,
             on_assign=self._on_assign,
             on_revoke=self._on_revoke,
             on_lost=self._on_lost,
@@ -67,14 +78,14 @@ class Reader:
     # From the engine's thread
 
     def mark_safe(self, positions: Positions) -> None:
-        with self._news:
+        with self._checkpoint_made:
             self._safe = positions
-            self._news.notify_all()
+            self._checkpoint_made.notify_all()
 
     def expect_no_checkpoint(self) -> None:
-        with self._news:
+        with self._checkpoint_made:
             self._leaving = True
-            self._news.notify_all()
+            self._checkpoint_made.notify_all()
 
     @property
     def behind(self) -> bool:
@@ -113,18 +124,41 @@ class Reader:
                 self._on_error(error)
                 self._log.note(error.str())
             elif partition := self.partitions.get(name):
+                if partition.unverified and not self._verify(name, partition, message):
+                    continue
                 if error:  # the offsets between here and the end, if any, hold no messages to read
                     partition.read_to = max(message.offset(), self._cached_end(partition))
                 else:
                     self._hold(name, partition, message)
 
+    def _verify(self, name: str, partition: Partition, message: Any) -> bool:
+        """Check the first thing that a partition gives, and return whether it is still unread.
+
+        A checkpoint is ahead of the group after a kill, but also if the topic was re-created or is
+        on another cluster, where going on from its offset would skip messages. So reading starts
+        one message early, and that message must be the last one that was emitted.
+        """
+        if message.offset() >= partition.start:  # it has expired, or was compacted away
+            partition.unverified = False
+            return True
+        if not message.error() and message.offset() == partition.start - 1:
+            timestamp = message.timestamp()[1]
+            if self._options.timestamps.get(name, timestamp) == timestamp:
+                partition.unverified, partition.read_to = False, partition.start
+                return False
+        raise ReplacedTopic(
+            f"{name} no longer has the messages that were read from it: the topic was re-created "
+            "or truncated, or these are other brokers. To read it as it is now, use --fresh"
+        )
+
     def _hold(self, name: str, partition: Partition, message: Any) -> None:
         offset = message.offset()
         partition.read_to = offset + 1
         if offset < partition.last:
-            moment, content = self._wishes.decode(message)
+            moment, content = self._options.decode(message)
             size = len(message) + _BYTES_PER_RECORD
-            partition.hold(Record(moment, name, offset, size, content, message.value() is None))
+            deletes, timestamp = message.value() is None, message.timestamp()[1]
+            partition.hold(Record(moment, name, offset, size, content, deletes, timestamp))
 
     def _cached_end(self, partition: Partition) -> int:
         end: int = self._consumer.get_watermark_offsets(_handle(partition), cached=True)[1]
@@ -138,7 +172,7 @@ class Reader:
                 partition.end = end
         if self.cut_off:
             with suppress(KafkaException):
-                self._consumer.list_topics(self._wishes.topics[0], timeout=_SECONDS_PER_POLL * 5)
+                self._consumer.list_topics(self._options.topics[0], timeout=_SECONDS_PER_POLL * 5)
                 self.cut_off = False
 
     def _pause_full_partitions(self) -> None:
@@ -153,8 +187,10 @@ class Reader:
 
     def _on_assign(self, consumer: Any, assigned: list[Any]) -> None:
         offsets = self._ask(self._group_offsets, assigned) if assigned else []
-        new = {_name(each): self._take_on(each) for each in offsets}
-        consumer.incremental_assign([_handle(each, each.start) for each in new.values()])
+        new = {_name(each): self._new_partition(each) for each in offsets}
+        consumer.incremental_assign(
+            [_handle(each, each.start - each.unverified) for each in new.values()]
+        )
         if self._emitted:  # or the group's offsets are simply where this instance begins
             read = [_name(o) for o in offsets if o.offset > self._emitted.get(_name(o), 0)]
             self._warn_of_move("came from", read)
@@ -162,24 +198,25 @@ class Reader:
         self.joined = True
 
     def _group_offsets(self, handles: list[Any], timeout: float) -> list[Any]:
-        """One partition's error must not pass for "never read"."""
+        """Raise if any partition has an error, since its offset would look like "never read"."""
         offsets: list[Any] = self._consumer.committed(handles, timeout=timeout)
         if error := next((each.error for each in offsets if each.error), None):
             raise KafkaException(error)
         return offsets
 
-    def _take_on(self, found: Any) -> Partition:
+    def _new_partition(self, found: Any) -> Partition:
         """The checkpoint is ahead after a kill, and the group after another member had a turn."""
         start = max(found.offset, self._emitted.get(_name(found), OFFSET_BEGINNING))
         partition = Partition(found.topic, found.partition, start, committed=found.offset)
+        partition.unverified = start > max(found.offset, 0)
         # A partition that was added to a topic has no history: all of it is new.
         known = any(name.startswith(f"{found.topic}/") for name in self._emitted)
-        skips_history = start < 0 and self._wishes.from_latest and not known
-        if skips_history or self._wishes.bounded:
+        skips_history = start < 0 and self._options.from_latest and not known
+        if skips_history or self._options.bounded:
             end = self._ask(self._consumer.get_watermark_offsets, _handle(partition))[1]
             if skips_history:
                 partition.start = end
-            if self._wishes.bounded:
+            if self._options.bounded:
                 partition.last = end
         return partition
 
@@ -191,7 +228,7 @@ class Reader:
                     return answer
             except KafkaException as error:
                 self._on_error(error.args[0])
-                if self._fatal or self._wishes.bounded:
+                if self._fatal or self._options.bounded:
                     raise
             if self._leaving:
                 raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
@@ -204,10 +241,10 @@ class Reader:
         def settled() -> bool:
             return self._leaving or all(self._safe.get(n) == self._emitted.get(n) for n in names)
 
-        with self._news:
-            self._news.wait_for(settled, _SECONDS_FOR_A_CHECKPOINT)
+        with self._checkpoint_made:
+            self._checkpoint_made.wait_for(settled, _SECONDS_FOR_A_CHECKPOINT)
         self._commit(names, wait=True)
-        self._let_go(names)
+        self._forget(names)
         self._warn_of_move("went to", names)
 
     def _warn_of_move(self, way: str, names: list[str]) -> None:
@@ -219,11 +256,11 @@ class Reader:
 
     def _on_lost(self, consumer: Any, lost: list[Any]) -> None:
         names = [name for name in map(_name, lost) if name in self.partitions]
-        self._let_go(names)
+        self._forget(names)
         self._warn_of_move("may have gone to", names)
         self.joined = False
 
-    def _let_go(self, names: list[str]) -> None:
+    def _forget(self, names: list[str]) -> None:
         gone = [self.partitions.pop(name) for name in names]
         if paused := [_handle(each) for each in gone if each.paused]:
             self._consumer.resume(paused)  # or they would still be paused when they come back
@@ -233,6 +270,8 @@ class Reader:
         offsets = []
         for name in names:
             partition, safe = self.partitions[name], self._safe.get(name, -1)
+            if partition.unverified:
+                continue
             if safe > partition.committed or (wait and safe == partition.committed >= 0):
                 offsets.append(_handle(partition, safe))
                 partition.committed = safe
@@ -246,7 +285,7 @@ class Reader:
         if error.code() == KafkaError._ALL_BROKERS_DOWN and not self.cut_off:
             self.cut_off = True
             self._log.lines.append("no broker can be reached")
-        if error.fatal() or error.code() in _HOPELESS:
+        if error.fatal() or error.code() in _FATAL_ERRORS:
             self._fatal = error
 
 

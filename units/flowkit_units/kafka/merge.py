@@ -22,11 +22,13 @@ class Record(NamedTuple):
     size: int
     content: Any
     deletes: bool
+    timestamp: int
+    """Kafka's own, by which the message can be recognised later."""
 
 
 @dataclass
 class Partition:
-    """One that this consumer owns."""
+    """A partition that this consumer owns."""
 
     topic: str
     number: int
@@ -35,6 +37,8 @@ class Partition:
     committed: int
     last: float = math.inf
     """The offset at which to stop."""
+    unverified: bool = False
+    """Whether it is yet to be seen that `start`, from a checkpoint, is an offset of this topic."""
     read_to: int = -1
     end: float = math.inf
     """How far the partition is known to go."""

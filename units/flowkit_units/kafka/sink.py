@@ -1,6 +1,7 @@
+import math
+import time
 from collections.abc import Iterable, Mapping
-from functools import partial
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from flowkit import (
     Call,
@@ -16,12 +17,25 @@ from flowkit import (
 from flowkit_units.kafka.client import TOPIC, TOPIC_RULE, ClientLog, KafkaClient
 from flowkit_units.threads import Threads
 
+if TYPE_CHECKING:
+    from flowkit_units.kafka.producer import Batch
+
 _RESERVED = dict.fromkeys(
     ("acks", "request.required.acks", "transactional.id", "delivery.report.only.error"),
     "KafkaSink waits for every replica to acknowledge each message.",
 )
 _SHARE_OF_TIMEOUT = 0.8
 """The client gives up first, so that a failed attempt leaves no message on its way."""
+_LINGER_MS = 100
+"""Long enough to queue a whole batch, whose flush ends the wait. A partition then gets it in as few
+record batches as can be, and so a refused one is seldom overtaken."""
+
+
+class _Call(NamedTuple):
+    events: list[Event]
+    rejected: dict[int, Exception]
+    """The events of which no message could be made."""
+    batch: "Batch"
 
 
 class KafkaSink(KafkaClient, Call):
@@ -53,6 +67,8 @@ class KafkaSink(KafkaClient, Call):
         self._value = self.ctx.template(self.value)
         self._headers = self.ctx.template(self.headers)
         self._producer: Any = None
+        self._unfinished: dict[int, _Call] = {}
+        """By the id of their first event, so that a retry leaves out what was acknowledged."""
         self._log = ClientLog()
         self._threads = Threads()
 
@@ -66,6 +82,33 @@ class KafkaSink(KafkaClient, Call):
         await self._threads.fewer_than(self.concurrency)
 
     async def perform_batch(self, events: list[Event]) -> Mapping[int, Exception]:
+        call = self._unfinished.get(id(events[0]))
+        if call is None or call.events is not events:
+            call = self._unfinished[id(events[0])] = self._new_call(events)
+        if self._producer is None:
+            self._producer = self._new_producer()
+        deadline = time.monotonic() + (self.seconds_per_attempt() or math.inf) * _SHARE_OF_TIMEOUT
+        await self._threads.run(call.batch.send, self._producer, deadline)
+        self.report(self._log)
+        failures = {i: self._failure(error) for i, error in call.batch.errors.copy().items()}
+        transient = next((each for each in failures.values() if not each.permanent), None)
+        if transient and call.batch.attempts <= self.retry.max_retries:
+            raise transient
+        self._unfinished.pop(id(events[0]), None)
+        return call.rejected | failures
+
+    def give_up(self, event: Event, error: Exception) -> None:
+        self._unfinished.pop(id(event), None)
+        super().give_up(event, error)
+
+    def rehearse(self, event: Event) -> None:
+        message = self._message(event)
+        self.ctx.preview({**message, "value": self._value.render(event)})
+        self.ctx.emit("done", event)
+
+    def _new_call(self, events: list[Event]) -> _Call:
+        from flowkit_units.kafka.producer import Batch
+
         messages: dict[int, Event] = {}
         rejected: dict[int, Exception] = {}
         for index, event in enumerate(events):
@@ -73,29 +116,17 @@ class KafkaSink(KafkaClient, Call):
                 messages[index] = self._message(event)
             except Exception as error:
                 rejected[index] = error
-        if self._producer is None:
-            self._producer = self._new_producer()
-        errors = await self._threads.run(_produce, self._producer, messages)
-        self.report(self._log)
-        failures = {index: self._failure(error) for index, error in errors.items()}
-        passing = next((each for each in failures.values() if not each.permanent), None)
-        if passing and self.retry.max_retries:
-            raise passing
-        return rejected | failures
-
-    def rehearse(self, event: Event) -> None:
-        message = self._message(event)
-        self.ctx.preview({**message, "value": self._value.render(event)})
-        self.ctx.emit("done", event)
+        return _Call(events, rejected, Batch(messages))
 
     def _new_producer(self) -> Any:
         from confluent_kafka import Producer
 
-        seconds = self.seconds_per_attempt() or 0
+        timeout_ms = round((self.seconds_per_attempt() or 0) * _SHARE_OF_TIMEOUT * 1000)
         defaults = {
             "enable.idempotence": True,
             "partitioner": "murmur2_random",  # a key lands where Java's producer would put it
-            "message.timeout.ms": round(seconds * _SHARE_OF_TIMEOUT * 1000),
+            "message.timeout.ms": timeout_ms,
+            "linger.ms": min(_LINGER_MS, timeout_ms // 2 or _LINGER_MS),
         }
         return self.connect(Producer, defaults, self._log)
 
@@ -112,40 +143,19 @@ class KafkaSink(KafkaClient, Call):
             message["key"] = to_text(event[self.key])
         if self.headers:
             rendered = self._headers.render(event).items()
-            message["headers"] = {name: to_text(each) for name, each in rendered}
+            message["headers"] = {
+                name: None if each is None else to_text(each) for name, each in rendered
+            }
         return message
 
     def _failure(self, error: Any) -> CallError:
         from confluent_kafka import KafkaError
 
-        broken = error.fatal() or error.code() == KafkaError._FATAL
-        if broken:
+        from flowkit_units.kafka.producer import is_transient
+
+        if error.code() == KafkaError._FATAL:
             self._producer = None
-        passing = (KafkaError._MSG_TIMED_OUT, KafkaError._QUEUE_FULL, KafkaError._PURGE_QUEUE)
-        if broken or error.retriable() or error.code() in passing:
+        if is_transient(error):
             cause = f" ({self._log.latest})" if self._log.latest else ""
             return CallError(f"Kafka did not acknowledge the message: {error.str()}{cause}")
         return CallError(f"Kafka refused the message: {error.str()}", permanent=True)
-
-
-def _produce(producer: Any, messages: dict[int, Event]) -> dict[int, Any]:
-    """Block until each message is acknowledged or has failed, and return the KafkaErrors."""
-    from confluent_kafka import KafkaError, KafkaException
-
-    outcomes: dict[int, Any] = {}
-
-    def settle(index: int, error: Any, _message: Any = None) -> None:
-        outcomes[index] = error
-
-    for index, message in messages.items():
-        try:
-            producer.produce(**message, on_delivery=partial(settle, index))
-        except KafkaException as error:
-            settle(index, error.args[0])
-        except BufferError:
-            settle(index, KafkaError(KafkaError._QUEUE_FULL))
-        except UnicodeError as error:
-            settle(index, KafkaError(KafkaError._INVALID_ARG, str(error)))
-    while len(outcomes) < len(messages):
-        producer.flush(0.1)
-    return {index: error for index, error in outcomes.items() if error}

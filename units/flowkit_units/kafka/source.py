@@ -18,10 +18,13 @@ _CONSUMER = {
     "enable.auto.offset.store": False,
     "enable.partition.eof": True,
     "auto.offset.reset": "earliest",
-    "partition.assignment.strategy": "cooperative-sticky",
 }
-_TUNING = {
+_CLASSIC_PROTOCOL = {
+    "partition.assignment.strategy": "cooperative-sticky",
     "session.timeout.ms": 10_000,  # how long a restart waits for the killed member to be dropped
+}
+"""With `"group.protocol": "consumer"` the brokers decide these, and the client refuses them."""
+_TUNING = {
     "fetch.wait.max.ms": 100,
     "fetch.queue.backoff.ms": 10,
     "queued.max.messages.kbytes": 8192,
@@ -29,6 +32,7 @@ _TUNING = {
 _RESERVED = dict.fromkeys(_CONSUMER, "KafkaSource depends on its own value.") | {
     "group.id": 'Use "group".',
     "auto.offset.reset": 'Use "start".',
+    "partition.assignment.strategy": "KafkaSource needs partitions to move one by one.",
 }
 _SECONDS_TO_LEAVE = 10
 _SECONDS_IF_CUT_OFF = 1
@@ -77,6 +81,8 @@ class KafkaSource(KafkaClient):
         self._group = self.group or f"{self.ctx.flow}.{self.ctx.name}"
         self._stored = self.ctx.table("positions", dict)
         self._positions: Positions = dict(self._stored.get(self._group, {}))
+        self._stored_timestamps = self.ctx.table("timestamps", dict)
+        self._timestamps: dict[str, int] = dict(self._stored_timestamps.get(self._group, {}))
         self._flushed = dict(self._positions)
         self._reader: Reader | None = None
         self._behind = True
@@ -92,11 +98,15 @@ class KafkaSource(KafkaClient):
     async def serve(self) -> None:
         from confluent_kafka import KafkaException
 
+        from flowkit_units.kafka.consumer import ReplacedTopic
+
         self._reader = self._join()
         try:
             await self._read(self._reader)
         except KafkaException as error:
             raise RunError(f"{self.ctx.name} cannot read Kafka: {error.args[0].str()}") from None
+        except ReplacedTopic as error:
+            raise RunError(f"{self.ctx.name} cannot resume: {error}.") from None
 
     def flush(self) -> None:
         self._flushed = dict(self._positions)
@@ -123,20 +133,28 @@ class KafkaSource(KafkaClient):
     def _join(self) -> "Reader":
         from confluent_kafka import Consumer
 
-        from flowkit_units.kafka.consumer import Reader, Wishes
+        from flowkit_units.kafka.consumer import Reader, ReaderOptions
 
         # A dry run must neither take partitions from the real group nor move its offsets.
         group = f"{self._group}.dry-run.{uuid4()}" if self.ctx.dry_run else self._group
         config = {**_TUNING, **_CONSUMER, "group.id": group}
-        wishes = Wishes(listed(self.topics), self.start == "latest", self.ctx.due, self._decode)
+        if str(self.config.get("group.protocol")).lower() != "consumer":
+            config |= _CLASSIC_PROTOCOL
+        options = ReaderOptions(
+            listed(self.topics),
+            self.start == "latest",
+            self.ctx.due,
+            self._decode,
+            self._timestamps,
+        )
         reader = Reader(
-            lambda more: self.connect(Consumer, config | more, self._log), wishes, self._log
+            lambda more: self.connect(Consumer, config | more, self._log), options, self._log
         )
         reader.mark_safe(self._flushed)
         return reader
 
     async def _read(self, reader: "Reader") -> None:
-        patience, progressed = duration(self.timeout).total_seconds(), time.monotonic()
+        seconds, progressed = duration(self.timeout).total_seconds(), time.monotonic()
         while self._behind or not self.ctx.due:
             wanted = self.ctx.has_room()
             records = await self._threads.run(reader.fetch, dict(self._positions), wanted)
@@ -145,9 +163,9 @@ class KafkaSource(KafkaClient):
             self._behind = reader.behind
             if records or not wanted:
                 progressed = time.monotonic()
-            elif self.ctx.due and time.monotonic() - progressed > patience:
+            elif self.ctx.due and time.monotonic() - progressed > seconds:
                 cause = self._log.latest or "the group gave it no partitions"
-                raise RunError(f"{self.ctx.name} got nothing from Kafka in {patience:g} s: {cause}")
+                raise RunError(f"{self.ctx.name} got nothing from Kafka in {seconds:g} s: {cause}")
 
     def _advance(self, reader: "Reader", records: list[Record]) -> None:
         """Emit, and move the positions in the same step, so that no checkpoint falls between."""
@@ -157,8 +175,8 @@ class KafkaSource(KafkaClient):
             if partition.start >= 0 and name not in self._positions
         }
         events = []
-        for _, partition, offset, _, content, _ in records:
-            moved[partition] = offset + 1
+        for _, partition, offset, _, content, _, timestamp in records:
+            moved[partition], self._timestamps[partition] = offset + 1, timestamp
             if type(content) is dict:
                 events.append(content)
             elif content.error:
@@ -169,6 +187,7 @@ class KafkaSource(KafkaClient):
         if moved:
             self._positions |= moved
             self._stored.put(self._group, dict(self._positions))
+            self._stored_timestamps.put(self._group, dict(self._timestamps))
 
     # On the reader's thread
 
