@@ -13,8 +13,8 @@ from flowkit.values.instants import instant
 from flowkit.values.problems import quoted
 from flowkit.values.zones import zone
 
-_NUMBERS = (int, float, Decimal)
 _NUMERAL = re.compile(r"\s*[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d{1,3})?\s*")
+_LOCAL_NUMERAL = re.compile(r"\s*[-+]?(?:\d{1,3}(?:[,. ]\d{3})+(?:[.,]\d+)?|\d+,\d+)\s*")
 _TRUTHS = ("true", "false")
 _has_digit = re.compile(r"\d").search
 _starts_as_a_date = re.compile(
@@ -71,6 +71,10 @@ def as_decimal(value: Any) -> Any:
     return Decimal(float.__repr__(value)) if isinstance(value, float) else value
 
 
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float | Decimal) and not isinstance(value, bool)
+
+
 def _alike(one: Any, other: Any, home: tzinfo) -> tuple[Any, Any]:
     return _read_beside(one, other, home), _read_beside(other, one, home)
 
@@ -79,6 +83,9 @@ def _read_beside(value: Any, other: Any, home: tzinfo) -> Any:
     """The value in the type of the one that it is compared with, where that type is the richer."""
     if isinstance(value, str):
         return value if other is None or is_only_text(value) else _text_beside(value, other, home)
+    if isinstance(other, date | timedelta) and _is_number(value):
+        helper = "instant" if isinstance(other, date) else "duration"
+        raise TypeError(f"the number {value} is compared with a time or duration. Use {helper}(…).")
     if isinstance(other, Decimal):
         return as_decimal(value)
     if isinstance(other, datetime) and isinstance(value, date) and not isinstance(value, datetime):
@@ -87,14 +94,14 @@ def _read_beside(value: Any, other: Any, home: tzinfo) -> Any:
 
 
 def _text_beside(text: str, other: Any, home: tzinfo) -> Any:
-    if isinstance(other, date):
-        moment = instant(text, home) if _has_digit(text) else None
-        return text if not moment else moment if isinstance(other, datetime) else moment.date()
-    if isinstance(other, timedelta):
-        return duration(text) if _has_digit(text) else text
+    if isinstance(other, date) and _has_digit(text):
+        moment = instant(text, home)
+        return moment if isinstance(other, datetime) else moment.date()
+    if isinstance(other, timedelta) and _has_digit(text):
+        return duration(text)
     if isinstance(other, bool) and text.strip().lower() in (*_TRUTHS, "0", "1"):
         raise TypeError(f"{quoted(text)} is text, compared with true or false. Write bool(…).")
-    if type(other) is not bool and isinstance(other, _NUMBERS) and _NUMERAL.fullmatch(text):
+    if _is_number(other) and (_NUMERAL.fullmatch(text) or _LOCAL_NUMERAL.fullmatch(text)):
         raise TypeError(
             f"{quoted(text)} is text, compared with the number {other}. "
             'Write number(…) around it, or give its column a type in "types".'

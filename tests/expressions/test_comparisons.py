@@ -41,6 +41,7 @@ def in_each_form(source):
     "source",
     [
         *("code == 500", "500 != code", "code == n", "n == '500'", "price == '9.99'"),
+        *("took != 0", "day == 20261225", "n == '1,200'", "paid == '9,99'"),
         *("code == 500.0", "0 < n == code", "code in [404, 500]", "n not in ['404', '500']"),
         *("n in codes", "code in [n]", "code in [500, 'n/a']", "code in range(500, 600)"),
         *("[code] == [500]", "{'a': n} == {'a': code}", "codes.count(500)", "flag == true"),
