@@ -117,7 +117,8 @@ def _guarded(
         if left.exact or right.exact:
             test = f"{one if right.exact else other} in {bind(_BINARY_NUMBERS)}"
         else:
-            test = f"{one} is {other} in {bind(kinds)}"
+            numbers = (f"{kind}({name}) in {bind(_BINARY_NUMBERS)}" for name in names)
+            test = f"{one} is {other} in {bind(kinds)} or {' and '.join(numbers)}"
         fast = f"{native(*names)} if {test} else "
         exact = [side.exact or name for side, name in zip((left, right), names, strict=True)]
         return f"{fast}{slow}({', '.join(exact)})"
@@ -160,7 +161,8 @@ def needs_no_care(constant: Any) -> bool:
 
 
 def _order(holds: Callable[[Any, Any], Any], home: tzinfo, one: Any, other: Any) -> Any:
-    return holds(*orderable(one, other, home))
+    one, other = orderable(one, other, home)
+    return holds(one, other)
 
 
 def _contains(home: tzinfo, item: Any, within: Any) -> bool:

@@ -92,7 +92,7 @@ class Secrets:
 
     def may_be_in(self, packed: bytes) -> bool:
         """Rule secrets out of MessagePack at C speed, which works because it escapes nothing."""
-        return any(map(packed.__contains__, self._probes)) if self._probes else False
+        return bool(self._probes) and max(map(packed.find, self._probes)) >= 0
 
     def scrub(self, value: Any) -> Any:
         if not self.pattern:

@@ -13,6 +13,7 @@ from flowkit.values.instants import instant
 from flowkit.values.problems import quoted
 from flowkit.values.zones import zone
 
+_BINARY = (int, float)
 _NUMERAL = re.compile(r"\s*[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d{1,3})?\s*")
 _LOCAL_NUMERAL = re.compile(r"\s*[-+]?(?:\d{1,3}(?:[,. ]\d{3})+(?:[.,]\d+)?|\d+,\d+)\s*")
 _TRUTHS = ("true", "false")
@@ -30,6 +31,8 @@ def is_only_text(text: str) -> bool:
 
 def equal(one: Any, other: Any, home: tzinfo = UTC) -> bool:
     """`==`. A time in text that has no offset is in `home`."""
+    if one is None or other is None or (type(one) in _BINARY and type(other) in _BINARY):
+        return bool(one == other)
     if isinstance(one, list | tuple) and isinstance(other, list | tuple):
         pairs = zip(one, other, strict=False)
         return len(one) == len(other) and all(equal(a, b, home) for a, b in pairs)
@@ -42,8 +45,10 @@ def equal(one: Any, other: Any, home: tzinfo = UTC) -> bool:
 
 def orderable(one: Any, other: Any, home: tzinfo = UTC) -> tuple[Any, Any]:
     """Two values in forms that `<` orders rightly, or refuses."""
+    if type(one) in _BINARY and type(other) in _BINARY:
+        return one, other
     if isinstance(one, str) and isinstance(other, str):
-        return _orderable_texts(one, other, home)
+        return (one, other) if _sort_as_spelt(one, other) else _orderable_texts(one, other, home)
     if isinstance(one, list | tuple) and isinstance(other, list | tuple):
         pairs = [orderable(a, b, home) for a, b in zip(one, other, strict=False)]
         return ([a for a, _ in pairs], len(one)), ([b for _, b in pairs], len(other))
@@ -82,7 +87,7 @@ def _alike(one: Any, other: Any, home: tzinfo) -> tuple[Any, Any]:
 def _read_beside(value: Any, other: Any, home: tzinfo) -> Any:
     """The value in the type of the one that it is compared with, where that type is the richer."""
     if isinstance(value, str):
-        return value if other is None or is_only_text(value) else _text_beside(value, other, home)
+        return value if is_only_text(value) else _text_beside(value, other, home)
     if isinstance(other, date | timedelta) and _is_number(value):
         helper = "instant" if isinstance(other, date) else "duration"
         raise TypeError(f"the number {value} is compared with a time or duration. Use {helper}(…).")
@@ -107,6 +112,18 @@ def _text_beside(text: str, other: Any, home: tzinfo) -> Any:
             'Write number(…) around it, or give its column a type in "types".'
         )
     return text
+
+
+def _sort_as_spelt(one: str, other: str) -> bool:
+    """A quick test for the usual ISO times, which need not be parsed to be put in order."""
+    if not one[4:8:3] == other[4:8:3] == "--":
+        return False
+    if len(one) == 10 or len(other) == 10:  # a date, whose own day alone needs a closer look
+        return one[:10] != other[:10]
+    same_offset = one[-1] == other[-1] == "Z" or one[19:] == other[19:]
+    return (
+        same_offset and len(one) == len(other) and one[10:17:3] == other[10:17:3] in ("T::", " ::")
+    )
 
 
 def _orderable_texts(one: str, other: str, home: tzinfo) -> tuple[Any, Any]:

@@ -94,6 +94,14 @@ def test_numbers_of_any_type_compare_as_they_are_spelt(symbol):
             assert Expression(source).evaluate({"a": a, "b": b}) is expected, (source, a, b)
 
 
+def test_times_in_text_are_ordered_by_instant():
+    clocks = product(("2026-03-04", "2026-03-05"), "T ", ("00:30:00", "23:30:00", "23:30:00.5"))
+    texts = ["".join(clock) + end for clock in clocks for end in ("", "Z", "+02:00", "-02:00")]
+    earlier = Expression("a < b").evaluate
+    for a, b in product(texts, repeat=2):
+        assert earlier({"a": a, "b": b}) == (instant(a) < instant(b)), (a, b)
+
+
 def test_text_beside_a_time_is_in_the_default_zone(monkeypatch):
     monkeypatch.setenv("FLOWKIT_TIMEZONE", "Europe/Madrid")
     assert Expression("time == '2026-12-25 09:00'").evaluate(EVENT)

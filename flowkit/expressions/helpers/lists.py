@@ -1,5 +1,6 @@
 """Lists, and choices among values."""
 
+from collections.abc import Callable
 from datetime import date, datetime, timedelta, tzinfo
 from decimal import Decimal
 from functools import reduce
@@ -25,13 +26,18 @@ _TYPE_NAMES: dict[str, Any] = {
 
 
 def least(first: Any, *others: Any, home: tzinfo) -> Any:
-    items = (first, *others) if others else first
-    return min(items, key=_order_of(items, home))
+    return _extreme(min, (first, *others) if others else first, home)
 
 
 def greatest(first: Any, *others: Any, home: tzinfo) -> Any:
-    items = (first, *others) if others else first
-    return max(items, key=_order_of(items, home))
+    return _extreme(max, (first, *others) if others else first, home)
+
+
+def _extreme(choose: Callable[..., Any], items: Any, home: tzinfo) -> Any:
+    for item in items:
+        if type(item) is not int and type(item) is not float:
+            return choose(items, key=_order_of(items, home))
+    return choose(items)
 
 
 def _order_of(items: Any, home: tzinfo) -> Any:
