@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from flowkit.model.registry import unit_class
     from flowkit.model.step import Assign, Divert, Feed, Keep, Operation, Remove, Step, TimeField
     from flowkit.model.unit import Claim, Unit
+    from flowkit.store.address import DatabaseUrl
     from flowkit.values import (
         Event,
         FlowError,
@@ -58,7 +59,14 @@ else:
     _MODULES_LIGHTEST_FIRST = (
         *("values", "cron", "expressions"),
         *("model.copies", "model.limits", "model.kinds", "model.context", "model.step"),
-        *("model.unit", "model.call", "model.registry", "engine.options", "api.flow"),
+        *(
+            "model.unit",
+            "model.call",
+            "model.registry",
+            "store.address",
+            "engine.options",
+            "api.flow",
+        ),
     )
 
     def __getattr__(name: str) -> object:
@@ -79,6 +87,7 @@ __all__ = [
     "CallError",
     "Claim",
     "Context",
+    "DatabaseUrl",
     "Divert",
     "Duration",
     "Event",

@@ -83,6 +83,17 @@ def mysql_server(_started_server):
 
 
 @pytest.fixture
+def pgbouncer_server(postgres_server):
+    """A running PgBouncer in transaction mode, in front of `postgres_server`."""
+    if not servers.find_program("pgbouncer"):
+        pytest.skip("pgbouncer is not installed")
+    pooler = servers.Pgbouncer(postgres_server)
+    pooler.start()
+    yield pooler
+    pooler.remove()
+
+
+@pytest.fixture
 def postgres_url(postgres_server):
     """An empty PostgreSQL database."""
     return postgres_server.new_database()

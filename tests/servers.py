@@ -1,4 +1,4 @@
-"""Real PostgreSQL and MariaDB servers for tests, each on a loopback port and in a temp folder."""
+"""Real PostgreSQL, MariaDB and PgBouncer servers, each on a loopback port and in a temp folder."""
 
 import itertools
 import os
@@ -44,13 +44,15 @@ class Server:
     """A server whose data and port survive `stop()` and `start()`."""
 
     def __init__(self):
+        self.options = []
+        """More arguments for the server's next start."""
         self.port = find_free_port()
         self.folder = Path(tempfile.mkdtemp(prefix=f"flowkit-{self.scheme}-"))
         self.data = self.folder / "data"
         self._log = self.folder / "log"
         self._process = None
         self._numbers = itertools.count(1)
-        # Neither server will run as root.
+        # None of the servers will run as root.
         self._user = "nobody" if hasattr(os, "geteuid") and os.geteuid() == 0 else None
         if self._user:
             shutil.chown(self.folder, self._user)
@@ -59,9 +61,10 @@ class Server:
         """Start the server unless it is running, and wait until it answers."""
         if self._process:
             return
-        if not self.data.exists() and self._spawn(*self._initialise()).wait():
+        setup = None if self.data.exists() else self._initialise()
+        if setup and self._spawn(*setup).wait():
             raise RuntimeError(f"{self.scheme} could not be set up:\n{self._log.read_text()}")
-        self._process = self._spawn(*self._serve())
+        self._process = self._spawn(*self._serve(), *self.options)
         deadline = time.monotonic() + START_SECONDS
         while True:
             try:
@@ -98,6 +101,14 @@ class Server:
             cursor.execute(sql)
             return list(cursor.fetchall()) if cursor.description else []
 
+    def use_tls(self, certificate):
+        """Offer TLS from the next start, with this trustme certificate."""
+        pem = self._write("server.pem", certificate.private_key_and_cert_chain_pem.bytes().decode())
+        pem.chmod(0o600)
+        if self._user:
+            shutil.chown(pem, self._user)
+        self.options += [option.format(pem) for option in self.tls_options]
+
     def _spawn(self, program, *arguments):
         with self._log.open("ab") as log:
             return subprocess.Popen(
@@ -121,6 +132,7 @@ class Postgres(Server):
     programs = ("initdb", "postgres")
     driver = "psycopg"
     stop_signal = signal.SIGINT
+    tls_options = ("--ssl=on", "--ssl_cert_file={}", "--ssl_key_file={}")
 
     def connect(self, database=None):
         import psycopg
@@ -159,11 +171,45 @@ class Postgres(Server):
         ]
 
 
+class Pgbouncer(Postgres):
+    """A pooler in transaction mode, whose clients take turns on two connections to `postgres`."""
+
+    programs = ("pgbouncer",)
+    stop_signal = signal.SIGTERM
+
+    def __init__(self, postgres):
+        super().__init__()
+        self._postgres = postgres
+
+    def new_database(self):
+        return self._postgres.new_database().replace(f":{self._postgres.port}/", f":{self.port}/")
+
+    def _initialise(self):
+        return None
+
+    def _serve(self):
+        settings = f"""
+[databases]
+* = host=127.0.0.1 port={self._postgres.port}
+[pgbouncer]
+listen_addr = 127.0.0.1
+listen_port = {self.port}
+unix_socket_dir =
+auth_type = scram-sha-256
+auth_file = {self._write("users", f'"tester" "{PASSWORD}"')}
+pool_mode = transaction
+default_pool_size = 2
+server_round_robin = 1
+"""
+        return ["pgbouncer", self._write("pgbouncer.ini", settings)]
+
+
 class Mariadb(Server):
     scheme = "mysql"
     programs = ("mariadb-install-db", "mariadbd")
     driver = "pymysql"
     stop_signal = signal.SIGTERM
+    tls_options = ("--ssl-cert={}", "--ssl-key={}")
 
     def connect(self, database=None):
         import pymysql

@@ -1,14 +1,11 @@
 """MySQL and MariaDB, through PyMySQL."""
 
 from typing import Any
-from urllib.parse import urlsplit
 
 import pymysql
 
 from flowkit.store import server
-from flowkit.store.address import Address
 from flowkit.store.database import Connection, Dialect
-from flowkit.store.records import bad_location
 
 _DIALECT = Dialect(
     key="VARBINARY(255)",
@@ -19,8 +16,6 @@ _DIALECT = Dialect(
     unless_present="ON DUPLICATE KEY UPDATE {column} = {column}",
 )
 
-_TEXT_OPTIONS = ("charset", "password", "ssl_ca", "ssl_cert", "ssl_key", "unix_socket", "user")
-_SWITCHES = ("ssl_disabled", "ssl_verify_cert", "ssl_verify_identity")
 _ANSWER_SECONDS = 120
 
 _PASSING_CODES = {
@@ -49,20 +44,17 @@ class Mysql(server.Server):
     driver_error = pymysql.Error
 
     def _connect(self) -> Connection:
-        settings = _settings(self._address)
         try:
-            driver = pymysql.connect(
-                **settings,
-                autocommit=True,
+            driver = self._url.connect(
                 connect_timeout=server.CONNECT_SECONDS,
                 read_timeout=server.CONNECT_SECONDS,  # for the greeting
                 write_timeout=_ANSWER_SECONDS,
-                init_command="SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
             )
         except (OSError, ValueError, RuntimeError) as error:  # a certificate or a plugin
             raise self.failure(error) from error
         vars(driver)["_read_timeout"] = _ANSWER_SECONDS  # PyMySQL has no public way to change it
         connection = _MysqlConnection(driver, _DIALECT, self._stall_seconds)
+        connection.execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
         connection.execute(
             # UTC, because in a zone with daylight saving NOW() is ambiguous for an hour a year.
             "SET time_zone = '+00:00', sql_mode = 'STRICT_ALL_TABLES', net_read_timeout = ?",
@@ -82,29 +74,3 @@ class Mysql(server.Server):
 
 def _code(error: Exception) -> Any:
     return error.args[0]
-
-
-def _settings(address: Address) -> dict[str, Any]:
-    if not address.database:
-        raise bad_location(f"{address.name} names no database. Write {address.name}DATABASE.")
-    host = urlsplit(f"//{address.hosts}")
-    try:
-        port = host.port
-    except ValueError:
-        message = f"{address.name} is not one host and port. Write host:3306, or just the host."
-        raise bad_location(message) from None
-    settings: dict[str, Any] = {
-        "host": host.hostname,
-        "port": port,
-        "user": address.user,
-        "password": address.password,
-        "database": address.database,
-    }
-    for key, value in address.options.items():
-        if key not in _TEXT_OPTIONS + _SWITCHES:
-            known = ", ".join(sorted(_TEXT_OPTIONS + _SWITCHES))
-            raise bad_location(f'{address.name} has an unknown option "{key}". Use: {known}.')
-        off = value.lower() in ("0", "false", "no", "off")
-        settings[key] = not off if key in _SWITCHES else value
-    # PyMySQL would send text as Latin-1. Names and values are bytes, so the charset is moot.
-    return settings | {"password": settings["password"].encode(), "charset": "utf8mb4"}

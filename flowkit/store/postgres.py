@@ -3,7 +3,6 @@
 from typing import Any
 
 import psycopg
-from psycopg.conninfo import make_conninfo
 
 from flowkit.store import server
 from flowkit.store.database import Connection, Dialect
@@ -16,17 +15,6 @@ _DIALECT = Dialect(
     # Two CREATE TABLE IF NOT EXISTS at once collide. The number spells "flowkit".
     creation_lock="FROM pg_advisory_xact_lock(28829673625184628)",
 )
-
-_DEFAULTS: dict[str, Any] = {
-    "application_name": "flowkit",
-    "client_encoding": "utf8",
-    "connect_timeout": server.CONNECT_SECONDS,
-    # Notice a server that vanished without closing the connection.
-    "keepalives_idle": 10,
-    "keepalives_interval": 5,
-    "keepalives_count": 3,
-    "tcp_user_timeout": 25_000,
-}
 
 # Connection lost, deadlock, shutdown, stalled transaction, demoted primary, too many clients.
 _PASSING_STATES = ("08", "40", "57P", "25P03", "25006", "53300")
@@ -50,13 +38,7 @@ class Postgres(server.Server):
     driver_error = psycopg.Error
 
     def _connect(self) -> Connection:
-        address = self._address
-        given = {"user": address.user, "password": address.password, "dbname": address.database}
-        settings = {key: value for key, value in given.items() if value}
-        conninfo = make_conninfo(
-            f"postgresql://{address.hosts}", **(_DEFAULTS | settings | address.options)
-        )
-        driver = psycopg.connect(conninfo, autocommit=True, prepare_threshold=None)
+        driver = self._url.connect(connect_timeout=server.CONNECT_SECONDS, tcp_user_timeout=25_000)
         return _PostgresConnection(driver, _DIALECT, self._stall_seconds)
 
     def _may_pass(self, error: Any) -> bool:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from flowkit.store.address import Address
+from flowkit.store.address import DatabaseUrl
 from flowkit.store.database import Connection, Database, Dialect, Value
 
 CONNECT_SECONDS = 5
@@ -69,9 +69,9 @@ def _number(value: float | None) -> str:
 class Server(Database):
     """A database server. It must answer at once the first time, as the URL may be wrong."""
 
-    def __init__(self, address: Address, patience: float, lease_seconds: float) -> None:
-        super().__init__(address.name, patience)
-        self._address = address
+    def __init__(self, url: DatabaseUrl, patience: float, lease_seconds: float) -> None:
+        super().__init__(url.name, patience)
+        self._url = url
         # The server ends a transaction that stalls for this long, which frees a frozen leader's
         # locks at about the time that its lease runs out.
         self._stall_seconds = math.ceil(lease_seconds)

@@ -190,6 +190,17 @@ def test_a_password_is_read_escaped_or_as_pasted_and_never_shown(server, url, sq
             assert store.name.endswith(f"://{user}@{place}")
 
 
+def test_the_state_can_be_kept_through_pgbouncer(pgbouncer_server):
+    url = pgbouncer_server.new_database()
+    for run in range(3):
+        with open_store(url) as store, open_store(url) as standby:
+            lease = store.acquire("f")
+            assert standby.acquire("f") is None
+            for n in range(8):
+                lease.commit(Checkpoint(b"%d" % run, rows=[("u", "t", f"{run} {n}", b"v")]))
+            assert (standby.record("f"), len(list(standby.rows("f")))) == (b"%d" % run, 8 * run + 8)
+
+
 def test_a_missing_driver_says_what_to_install(server, url, monkeypatch):
     extra = "mysql" if server.scheme == "mysql" else "postgres"
     monkeypatch.delitem(sys.modules, f"flowkit.store.{extra}", raising=False)

@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 
-from flowkit import Flow, FlowError, from_json
+from flowkit import Flow, FlowError, from_json, instant
 from flowkit_units import SqlQuery, TableSink, Tick
 from tests.parts import flow_of
 from tests.processes import eventually
@@ -79,7 +79,7 @@ def test_postgres_values_become_event_values(db):
         "SELECT :id::uuid AS id, 'hi'::bytea AS data, '09:30'::time AS clock, $$:x$$ AS text,"
         " ARRAY['2026-03-01'::timestamp] AS times, '{{1}}'::int[] AS grid, '90s'::interval AS took"
     )
-    expected = {"id": uuid, "data": "aGk=", "clock": "09:30:00", "text": ":x", "grid": [[1]]}
+    expected = {"id": uuid, "data": b"hi", "clock": "09:30:00", "text": ":x", "grid": [[1]]}
     expected |= {"times": [datetime(2026, 3, 1, tzinfo=UTC)], "took": timedelta(seconds=90)}
     assert db.rows(query, {"id": uuid}) == [expected]
 
@@ -157,3 +157,81 @@ def test_a_dry_run_shows_the_query_and_ends(tmp_path, capsys):
 def test_only_a_server_has_a_timeout_by_default(settings, seconds):
     for unit in (SqlQuery(query="SELECT 1", **settings), TableSink(table="t", **settings)):
         assert unit.seconds_per_attempt() == seconds
+
+
+@everywhere
+@pytest.mark.parametrize("spell", [int, lambda n: f"{n}' %s \\ ? :x é"], ids=["numbers", "texts"])
+def test_a_list_may_be_longer_than_a_statement_has_markers(db, spell):
+    db.write([{"x": spell(n)} for n in (-1, 5, 69_999)])
+    event = {"ids": [spell(n) for n in range(70_000)]}
+    query = "SELECT count(*) AS n FROM t WHERE x IN (:ids)"
+    assert db.rows(query, event) == [{"n": 2}]
+
+
+@everywhere
+def test_a_long_list_finds_what_a_short_one_does(db):
+    noon = datetime(2026, 3, 1, 12, tzinfo=UTC)
+    event = {"at": noon, "day": noon.date(), "f": 0.1 + 0.2, "b": b"\0'", "yes": True, "n": -1}
+    db.write([event])
+    for name, value in event.items():
+        for length in (1, 1001):
+            query = f"SELECT n FROM t WHERE {name} IN (:values)"
+            assert db.rows(query, {"values": [None] * length + [value]}) == [{"n": -1}], name
+
+
+@only_on("mysql")
+def test_mysql_says_why_it_cannot_answer(db):
+    [(packet,)] = db.sql("SELECT @@max_allowed_packet")
+    [failed] = db.ask("SELECT 1 IN (:ids)", {"ids": ["x" * 1000] * (packet // 1000)})[2]
+    assert "max_allowed_packet" in failed["error"]
+    db.sql("CREATE PROCEDURE one() SELECT 1 AS n")
+    db.sql("CREATE PROCEDURE two() BEGIN SELECT 1 AS n; SELECT 2 AS n; END")
+    assert db.rows("CALL one()") == [{"n": 1}]
+    assert "several sets of rows" in db.ask("CALL two()")[2][0]["error"]
+
+
+TIMES = [
+    *("2026-03-03 23:00:00", "2026-03-04T00:00:00+01:00", "2026-03-03T23:00:00.000001Z"),
+    *("2026-03-03 22:59:59.999", "2026-03-04", "2026-03-04 12:00", "2026-03-05T12:59:00+14:00"),
+    *("2026-03-04T23:00:00Z", "2026-03-05 12:00:00", "2026-03-03T11:30:00-12:00", "9999-12-31"),
+]
+
+
+@only_on("sqlite")
+@pytest.mark.parametrize(
+    ("test", "holds"),
+    [
+        ("at >= :a AND at < :b", lambda at, a, b: a <= at < b),
+        ('(t.at>:a) and "at"<=:b -- at < :a', lambda at, a, b: a < at <= b),
+        (":a <= at AND :b > at", lambda at, a, b: a <= at < b),
+        ("at BETWEEN :a AND :b", lambda at, a, b: a <= at <= b),
+        ("at NOT BETWEEN :a AND :b", lambda at, a, b: not a <= at <= b),
+        ("NOT (at < :a OR at >= :b)", lambda at, a, b: a <= at < b),
+        ("NOT at >= :a", lambda at, a, b: at < a),
+        ("at = :a OR at == :b", lambda at, a, b: at in (a, b)),
+        ("at <> :a AND at != :b", lambda at, a, b: at not in (a, b)),
+        ("coalesce(at, '') < :a", lambda at, a, b: at < a),
+        ("at IN (:both)", lambda at, a, b: at in (a, b)),
+        ("at NOT IN :both", lambda at, a, b: at not in (a, b)),
+        ("at < :last", lambda at, a, b: True),
+        ("julianday(at) < julianday(:a)", lambda at, a, b: at < a),
+    ],
+)
+@pytest.mark.parametrize("spell", [lambda time: time, datetime.isoformat], ids=["time", "text"])
+def test_sqlite_compares_times_by_instant(db, test, holds, spell):
+    db.sql("CREATE TABLE t (at DATETIME)")
+    db.sql("CREATE INDEX by_time ON t (at)")
+    db.write([{"at": text} for text in TIMES])
+    a, b = instant("2026-03-04T00:00+01:00"), instant("2026-03-05T00:00+01:00")
+    event = {"a": spell(a), "b": spell(b), "both": [spell(a), spell(b)]}
+    event["last"] = spell(instant("9999-12-31T12:00Z"))
+    found = {row["at"] for row in db.rows(f"SELECT at FROM t WHERE {test}", event)}
+    assert found == {text for text in TIMES if holds(instant(text), a, b)}
+
+
+@only_on("sqlite")
+def test_sqlite_still_uses_an_index_to_compare_times(db):
+    db.sql("CREATE TABLE t (at DATETIME PRIMARY KEY, n)")
+    query = "EXPLAIN QUERY PLAN SELECT n FROM t WHERE at >= :a AND at < :a"
+    [step] = db.rows(query, {"a": instant("2026-03-04")})
+    assert "(at>? AND at<?)" in step["detail"]

@@ -219,6 +219,20 @@ def test_a_table_dropped_while_the_flow_runs_is_made_again(db):
     assert db.sql("SELECT n FROM t") == [(2,)]
 
 
+@on_servers
+def test_a_column_that_is_altered_while_the_flow_runs_rounds_nothing(db):
+    db.sql("CREATE TABLE t (x NUMERIC(5, 2))")
+    change = "MODIFY x" if db.kind == "mysql" else "ALTER x TYPE"
+    with Bench(TableSink(table="t", url=db.url)) as bench:
+        for scale, failures in [(2, 0), (1, 8), (3, 0)]:
+            db.sql("DELETE FROM t")
+            db.sql(f"ALTER TABLE t {change} NUMERIC(5, {scale})")
+            for _ in range(8):
+                bench.send("in", {"x": 1.25})
+            assert len(bench.take("error")) == failures
+            assert db.sql("SELECT x FROM t") == [(Decimal("1.25"),)] * (8 - failures)
+
+
 @only_on("sqlite")
 def test_a_locked_database_is_retried(db):
     sink = TableSink(table="t", url=f"{db.url}?timeout=0.01", retry={"max_retries": 1})

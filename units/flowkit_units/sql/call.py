@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping
 from typing import ClassVar
 
 from flowkit import Call
-from flowkit_units.sql.database import DEFAULT_URL, Database, dialect_of
-from flowkit_units.sql.dialects.sqlite import Sqlite
+from flowkit_units.sql.database import Database, locate
+from flowkit_units.sql.dialects.sqlite_file import DEFAULT_FILE
 
 
 class SqlCall(Call):
-    url: str = DEFAULT_URL
+    url: str = DEFAULT_FILE
     """A `postgresql://` or `mysql://` URL, or the path of a SQLite file, for which there is no
     `timeout` by default."""
 
@@ -19,18 +19,18 @@ class SqlCall(Call):
     def problems(self) -> Iterable[tuple[str, str]]:
         yield from super().problems()
         try:
-            dialect_of(self.url)
+            locate(self.url)
         except ValueError as error:
             yield "url", str(error)
 
     def requires(self) -> Mapping[str, str]:
         try:
-            return dialect_of(self.url).requires
+            return locate(self.url).requires()
         except ValueError:
             return {}
 
     def seconds_per_attempt(self) -> float | None:
-        if "timeout" not in self.given_settings() and dialect_of(self.url) is Sqlite:
+        if "timeout" not in self.given_settings() and locate(self.url).dialect == "sqlite":
             return None
         return super().seconds_per_attempt()
 

@@ -6,7 +6,7 @@ from flowkit import CallError, Event
 from flowkit_units.queries import ROWS_PER_PAGE, Query, as_events
 from flowkit_units.sql.call import SqlCall
 from flowkit_units.sql.dialects.dialect import Dialect
-from flowkit_units.sql.values import bind, event_rows, parameter_names
+from flowkit_units.sql.parameters import bind, parameter_names
 
 _NEEDS_NO_TRANSACTION = re.compile(
     r"(?i)\s*(vacuum|pragma|(create|drop|re)\w*[\w ]* concurrently)\b"
@@ -44,9 +44,9 @@ class SqlQuery(SqlCall, Query):
     ) -> Iterator[list[Event]]:
         in_transaction = not _NEEDS_NO_TRANSACTION.match(self.query)
         if in_transaction:
-            link.execute("BEGIN")
+            link.begin(writing=False)
         names, rows = link.stream(*bind(self.query, link, values))
-        while page := as_events(names, event_rows(list(islice(rows, ROWS_PER_PAGE))), carried):
+        while page := as_events(names, islice(rows, ROWS_PER_PAGE), carried):
             yield page
         check_wanted()
         if in_transaction:

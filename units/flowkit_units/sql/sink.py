@@ -3,7 +3,7 @@ from collections.abc import Iterable, Mapping
 from flowkit import Duration, Event, FieldName
 from flowkit_units.lists import listed
 from flowkit_units.sql.call import SqlCall
-from flowkit_units.sql.table_layout import Target
+from flowkit_units.sql.layout import Target
 from flowkit_units.sql.table_writer import TableWriter
 
 

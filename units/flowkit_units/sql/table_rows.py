@@ -8,10 +8,11 @@ from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
-from flowkit import Event, instant
+from flowkit import Event, instant, zone
 from flowkit_units.sql.columns import Column, Misfit
 from flowkit_units.sql.dialects.dialect import Row
-from flowkit_units.sql.table_layout import Fields, Layout
+from flowkit_units.sql.layout import Layout
+from flowkit_units.sql.table_changes import Fields
 
 
 class Run(NamedTuple):
@@ -77,6 +78,10 @@ class Batch:
                 reason = refusals.get(name, "the table could not be made")
                 self._reject(shape.places, f'the field "{name[:80]}" has no column: {reason}')
                 return None
+            if column.generated:
+                message = f'the database computes the column "{column.name}". Remove the field.'
+                self._reject(shape.places, message)
+                return None
             if (other := names.setdefault(column.name, name)) != name:
                 message = f'the fields "{other}" and "{name}" would share a column. Rename one.'
                 self._reject(shape.places, message)
@@ -94,8 +99,8 @@ class Batch:
             nulls = [at for at, value in zip(shape.places, values, strict=True) if value is None]
             self._reject(nulls, f'the key "{name}" is null')
             # Where times are stored as text, one instant must still be one key.
-            values = [instant(v).astimezone(UTC) if isinstance(v, datetime) else v for v in values]
-        if column.takes_as_is(values):
+            values = [_in_utc(v) if isinstance(v, datetime) else v for v in values]
+        if column.as_is(values):
             return values
         fitted = []
         for place, value in zip(shape.places, values, strict=True):
@@ -105,6 +110,10 @@ class Batch:
                 self.rejected.setdefault(place, error)
                 fitted.append(None)
         return fitted
+
+
+def _in_utc(moment: datetime) -> datetime:
+    return instant(moment, zone(None)).astimezone(UTC)
 
 
 def _shapes(events: list[Event]) -> list[_Shape]:

@@ -1,15 +1,15 @@
 """Writes a batch in one transaction, leaving out the rows that the database refuses."""
 
-import re
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import partial
+from typing import Any
 
-from flowkit import Event
-from flowkit_units.sql.dialects.dialect import Dialect, Insert, Row
-from flowkit_units.sql.table_layout import Layout, Target, adapt
+from flowkit import CallError, Event
+from flowkit_units.sql.dialects.dialect import Dialect, Load, TransactionLost
+from flowkit_units.sql.layout import Layout, Target
+from flowkit_units.sql.table_changes import adapt, suits
 from flowkit_units.sql.table_rows import Batch, Run
-
-_GONE = re.compile(r"no such|no column named|does(n't| not) exist|Unknown column")
 
 
 class TableWriter:
@@ -21,78 +21,96 @@ class TableWriter:
         self, link: Dialect, events: list[Event], check_wanted: Callable[[], None]
     ) -> dict[int, Exception]:
         """Returns why any events were left out, by their place."""
-        remembered, self._layout = self._layout, Layout()  # a failure leaves nothing remembered
+        for name in filter(None, (self._target.schema, self._target.table)):
+            if fault := link.name_fault(name):
+                raise CallError(f'the name "{name}" {fault}', permanent=True)
         batch = Batch(events, self._target.key)
-        layout, runs = remembered, None
-        if remembered.suits(batch.fields):
-            runs = batch.runs(remembered, {})
-        if runs is None or batch.rejected:  # someone may have altered the table to let them in
-            batch = Batch(events, self._target.key)
+        layout, refusals = self._layout, dict[str, str]()
+        if layout.fingerprint != link.fingerprint(self._target) or not suits(layout, batch.fields):
             layout, refusals = adapt(link, self._target, batch.fields)
-            runs = batch.runs(layout, refusals)
+        runs = batch.runs(layout, refusals)
         try:
-            with link.transaction():
-                rejected = _Statements(link, self._target, layout).write(runs)
-                check_wanted()
-        except link.raw.Error as error:
-            if layout is not remembered or not _GONE.search(str(error)):
-                raise
-            link.execute("ROLLBACK")
-            return self.write(link, events, check_wanted)
+            rejected = _Transaction(link, self._target, layout).commit(runs, check_wanted)
+        except Exception:
+            self._layout = Layout()  # an index may have changed, which no fingerprint shows
+            raise
         self._layout = layout
         return batch.rejected | rejected
 
 
-class _Statements:
+class _Transaction:
     def __init__(self, link: Dialect, target: Target, layout: Layout) -> None:
         self._link = link
-        self._table = target.quoted(link)
+        self._target = target
+        self._layout = layout
         self._key = [column for name in target.key if (column := layout.find(name))]
-        self._can_upsert = link.can_upsert(self._key, layout.unique)
-        self._can_roll_back = layout.can_roll_back
+        self._can_upsert = {column.name for column in self._key} in layout.upsert_keys
+        self._singly = not layout.can_roll_back
+        """Whether each row needs a statement of its own."""
+        self._rejected: dict[int, Exception] = {}
 
-    def write(self, runs: list[Run]) -> dict[int, Exception]:
+    def commit(self, runs: list[Run], check_wanted: Callable[[], None]) -> dict[int, Exception]:
+        """Returns why any rows were left out, by their place."""
+        while True:
+            try:
+                with self._link.transaction():
+                    self._write(runs)
+                    check_wanted()
+                return self._rejected
+            except TransactionLost as error:
+                # In SQLite, a constraint or a trigger may answer a row by rolling everything back.
+                # Start again, a row at a time, so that the row at fault is known and left out.
+                if not error.by_row:
+                    raise
+                check_wanted()
+                self._singly = True
+
+    def _write(self, runs: list[Run]) -> None:
         """Write them all, or else each half in turn, down to the rows at fault."""
         alone = len(runs) == 1 and len(runs[0].rows) == 1
-        if not runs:
-            return {}
-        if alone or self._can_roll_back:
+        if not runs or (alone and runs[0].places[0] in self._rejected):
+            return
+        if alone or not self._singly:
             try:
-                with self._link.savepoint() if self._can_roll_back else nullcontext():
+                with self._link.savepoint() if self._layout.can_roll_back else nullcontext():
                     for run in runs:
                         self._write_run(run, alone)
-                return {}
+                return
             except Exception as error:
-                if not self._link.blames_row(error):
+                lost = error if isinstance(error, TransactionLost) else None
+                by_row = lost.by_row if lost else self._link.blames_row(error)
+                if by_row and alone:
+                    self._rejected[runs[0].places[0]] = ValueError(self._link.reason(error))
+                if lost or not by_row:
                     raise
-                if alone:
-                    return {runs[0].places[0]: ValueError(self._link.reason(error))}
-        first, second = _halves(runs)
-        return self.write(first) | self.write(second)
+        if not alone:
+            for half in _halves(runs):
+                self._write(half)
 
     def _write_run(self, run: Run, alone: bool) -> None:
-        quote = self._link.quote
-        head = f"INSERT INTO {self._table} ({', '.join(map(quote, run.columns))}) VALUES"
-        key = [column.name for column in self._key]
-        if not key:
-            self._link.insert(Insert(head, ""), run.rows)
-        elif self._can_upsert and not alone:
-            others = [quote(name) for name in run.columns if name not in key]
-            tail = self._link.on_conflict(list(map(quote, key)), others)
-            self._link.insert(Insert(head, tail), run.rows)
+        columns = [self._layout.columns[name] for name in run.columns]
+        load = Load(self._target, columns, self._key, run.rows)
+        if not self._key or (self._can_upsert and not alone):
+            self._link.insert(load)
         else:
             # This also updates a row whose required columns the event lacks, as an upsert cannot.
             for row in run.rows:
-                if not self._update(run.columns, row):
-                    self._link.insert(Insert(head, ""), [row])
+                if not self._update(dict(zip(run.columns, row, strict=True))):
+                    self._link.insert(load._replace(key=[], rows=[row]))
+        self._link.check(load, self._layout)
 
-    def _update(self, columns: tuple[str, ...], row: Row) -> bool:
-        link = self._link
-        changes = ", ".join(f"{link.quote(name)} = {link.marker}" for name in columns)
-        tests = [(test, column.name) for column in self._key for test in link.key_tests(column)]
-        sql = f"UPDATE {self._table} SET {changes} WHERE {' AND '.join(test for test, _ in tests)}"
-        key = [row[columns.index(name)] for _, name in tests]
-        return bool(link.execute(sql, [*row, *key]).rowcount)
+    def _update(self, row: dict[str, Any]) -> bool:
+        """Update the row that has this key, and say whether there is one."""
+        link, table = self._link, self._link.table(self._target)
+        values: list[Any] = []
+        marker = partial(link.add_value, values)
+        # The key is not among the changes: an identity column cannot be set, even to itself.
+        key = [(column, row.pop(column.name)) for column in self._key]
+        changes = ", ".join(f"{link.quote(name)} = {marker(value)}" for name, value in row.items())
+        where = " AND ".join(link.key_test(column, partial(marker, value)) for column, value in key)
+        if not changes:
+            return bool(link.execute(f"SELECT 1 FROM {table} WHERE {where}", values).fetchall())
+        return bool(link.execute(f"UPDATE {table} SET {changes} WHERE {where}", values).rowcount)
 
 
 def _halves(runs: list[Run]) -> tuple[list[Run], list[Run]]:

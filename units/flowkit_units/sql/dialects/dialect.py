@@ -1,71 +1,102 @@
 """What differs between databases. The base class holds what most of them do."""
 
 import re
-from collections.abc import Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from datetime import timedelta
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, cast
+from typing import Any, ClassVar, NamedTuple
 
 from flowkit import to_text
-from flowkit_units.sql.columns import Column, Kind
-
-if TYPE_CHECKING:
-    from sqlalchemy import URL, Connection
+from flowkit_units.sql.columns import Column, Kind, Misfit
+from flowkit_units.sql.layout import Layout, Target
 
 Row = Sequence[Any]
 
 
-class Insert(NamedTuple):
-    """An INSERT, on either side of its values."""
+class Load(NamedTuple):
+    """Rows for one table, whose values have been through their columns' fitters."""
 
-    head: str
-    tail: str
+    target: Target
+    columns: list[Column]
+    key: list[Column]
+    rows: list[Row]
 
 
-class Dialect:
-    """One connection. Data goes straight to the driver's cursor, which is several times quicker."""
+class TransactionLost(ConnectionError):
+    """A failed statement took its whole transaction with it."""
 
-    driver: ClassVar[str]
-    requires: ClassVar[dict[str, str]] = {}
-    marker = "%s"
-    begin: ClassVar[tuple[str, ...]] = ("BEGIN",)
-    """Starts a transaction that will write."""
-    session: ClassVar[tuple[str, ...]] = ()
-    """Prepares a new connection."""
-    strict: ClassVar[tuple[str, ...]] = ()
-    """Prepares a new connection of a TableSink."""
+    def __init__(self, reason: str, by_row: bool) -> None:
+        super().__init__(reason)
+        self.by_row = by_row
+
+
+class Dialect(ABC):
+    """One connection, in autocommit mode: transactions are begun by a statement."""
+
+    marker: ClassVar[str]
+    """Stands for a value in a statement. Braces stand for its number."""
+    name_quote: ClassVar[str] = '"'
     quoted: ClassVar[str]
     """A pattern for the text, names and comments in which a colon is only a colon."""
     empty_lists: ClassVar[tuple[str, str]] = ("IN ()", "NOT IN ()")
     types: ClassVar[dict[Kind, str]] = {}
     """The type of a new column, by kind. Empty if columns need no type."""
 
-    def __init__(self, connection: "Connection") -> None:
-        self.connection = connection
-        self.raw: Any = connection.connection.driver_connection
-        self.cursor: Any = cast("Any", self.raw).cursor()
+    def __init__(self, location: Any, strict: bool) -> None:
+        self.location = location
+        self.raw = self._connect()
+        self.cursor = self.raw.cursor()
+        try:
+            self._prepare(strict)
+        except BaseException:
+            self.close()
+            raise
 
-    @classmethod
-    def prepared(cls, url: "URL") -> "URL":
-        return url
+    def _connect(self) -> Any:
+        return self.location.connect()
+
+    @abstractmethod
+    def _prepare(self, strict: bool) -> None:
+        """Set up a new connection."""
+
+    def is_alive(self) -> bool:
+        try:
+            self.execute("SELECT 1").fetchall()
+        except self.raw.Error:
+            return False
+        return True
 
     def execute(self, sql: str, values: Row = ()) -> Any:
         self.cursor.execute(sql, values)
         return self.cursor
 
-    def quote(self, name: str) -> str:
-        return self.connection.dialect.identifier_preparer.quote_identifier(name)
+    def escaped(self, sql: str) -> str:
+        """SQL in which the driver will take nothing for a marker."""
+        return sql
 
+    def add_value(self, values: list[Any], value: Any) -> str:
+        """Add to a statement's values, and return the marker."""
+        values.append(value)
+        return self.marker.format(len(values))
+
+    def quote(self, name: str) -> str:
+        mark = self.name_quote
+        return self.escaped(f"{mark}{name.replace(mark, mark * 2)}{mark}")
+
+    def table(self, target: Target) -> str:
+        return ".".join(self.quote(name) for name in (target.schema, target.table) if name)
+
+    @abstractmethod
     def interrupt(self) -> None:
         """Stop the statement that another thread is running."""
-        raise NotImplementedError
 
-    def discard(self) -> None:
-        """Close the connection for good, whatever it was in the middle of."""
-        with suppress(Exception):
-            self.cursor.close()
-        self.connection.invalidate()
-        self.connection.close()
+    def close(self) -> None:
+        """Close the connection, whatever it was in the middle of. That rolls back."""
+        for each in (self.cursor, self.raw):
+            with suppress(Exception):
+                each.close()
+
+    # Errors
 
     @staticmethod
     def reason(error: Exception) -> str:
@@ -75,68 +106,22 @@ class Dialect:
     def blames_row(self, error: Exception) -> bool:
         """Whether the other rows of the statement might have been accepted."""
         refusals = self.raw.IntegrityError, self.raw.DataError
-        return isinstance(error, (*refusals, UnicodeError, TypeError))
+        return isinstance(error, (*refusals, Misfit, UnicodeError, TypeError))
 
     def is_busy(self, error: Exception) -> bool:
         """Whether a change to a table failed over a lock or the connection, and may work later."""
         return False
 
-    # Queries
+    # Transactions
 
-    def bound(self, value: Any) -> Any:
-        return to_text(value) if isinstance(value, dict | list | timedelta) else value
-
-    def stream(self, sql: str, values: Row) -> tuple[list[str], Iterator[Row]]:
-        """The names of a statement's columns, and its rows, fetched as they are asked for."""
-        cursor = self.execute(sql, values)
-        return [column[0] for column in cursor.description or ()], iter(cursor.fetchone, None)
-
-    # Tables
-
-    def insert(self, statement: Insert, rows: list[Row]) -> None:
-        markers = ", ".join([self.marker] * len(rows[0]))
-        self.cursor.executemany(f"{statement.head} ({markers}) {statement.tail}", rows)
-
-    def on_conflict(self, key: list[str], others: list[str]) -> str:
-        changes = ", ".join(f"{name} = excluded.{name}" for name in others)
-        return (
-            f"ON CONFLICT ({', '.join(key)}) DO {f'UPDATE SET {changes}' if others else 'NOTHING'}"
-        )
-
-    def can_upsert(self, key: list[Column], unique: list[set[str]]) -> bool:
-        """Whether `on_conflict` finds the rows that have exactly this key, and no others."""
-        return {column.name for column in key} in unique
-
-    def key_tests(self, column: Column) -> list[str]:
-        """Conditions that each take the key's value."""
-        return [f"{self.quote(column.name)} = {self.marker}"]
-
-    def can_roll_back(self, table: str, schema: str | None) -> bool:
-        return True
-
-    def name_fault(self, name: str) -> str | None:
-        """Why a table or a column cannot have this name."""
-        return "is empty, or has a NUL in it" if not name or "\0" in name else None
-
-    def column(self, found: Any) -> Column:
-        """A column, from what SQLAlchemy's inspector found."""
-        raise NotImplementedError
-
-    def define(self, name: str, kind: Kind, comment: str, key_parts: int) -> str:
-        """A new column's definition. `key_parts` is the size of the key that it is in, or 0."""
-        return f"{self.quote(name)} {self.types.get(kind, '')}"
-
-    def annotate(self, table: str, name: str, comment: str) -> None:
-        """Give a new column its comment, where the definition could not."""
-
-    def retype(self, table: str, name: str, kind: Kind, comment: str, key_parts: int) -> None:
-        raise NotImplementedError
+    def begin(self, writing: bool) -> None:
+        """Start a transaction. `writing` is true for a TableSink's."""
+        self.execute("BEGIN")
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        for sql in self.begin:
-            self.execute(sql)
-        yield  # after a failure the connection is discarded, which rolls back
+        self.begin(writing=True)
+        yield  # after a failure the connection is closed, which rolls back
         self.execute("COMMIT")
 
     @contextmanager
@@ -148,10 +133,77 @@ class Dialect:
             try:
                 self.execute("ROLLBACK TO SAVEPOINT flowkit")
             except self.raw.Error:
-                raise ConnectionError(self.reason(error)) from None  # the transaction is gone
+                raise TransactionLost(self.reason(error), self.blames_row(error)) from None
             self.execute("RELEASE SAVEPOINT flowkit")
             raise
         self.execute("RELEASE SAVEPOINT flowkit")
+
+    # Queries
+
+    def rewritten(self, query: str, named: dict[str, Any]) -> str:
+        """The query, changed where this database would misread a parameter's value."""
+        return query
+
+    def bound(self, value: Any) -> Any:
+        """A parameter's value as the driver should send it."""
+        return to_text(value) if isinstance(value, dict | list) else value
+
+    def literal(self, value: Any) -> str | None:
+        """A bound value as SQL, or None to leave it to a marker."""
+        return None
+
+    def stream(self, sql: str, values: Row) -> tuple[list[str], Iterator[Row]]:
+        """The names of a statement's columns, and its rows, fetched as they are asked for."""
+        cursor = self.execute(sql, values)
+        return [column[0] for column in cursor.description or ()], iter(cursor.fetchone, None)
+
+    # Writing rows
+
+    @abstractmethod
+    def insert(self, load: Load) -> None:
+        """Add the rows in bulk. With a key, which is one of `upsert_keys`, update those found."""
+
+    def insert_clauses(self, load: Load) -> tuple[str, str]:
+        """An INSERT's text before `VALUES`, and after the values."""
+        names = [self.quote(column.name) for column in load.columns]
+        key = [self.quote(column.name) for column in load.key]
+        tail = self.on_conflict(key, [name for name in names if name not in key]) if key else ""
+        return f"INSERT INTO {self.table(load.target)} ({', '.join(names)})", tail
+
+    def on_conflict(self, key: list[str], others: list[str]) -> str:
+        changes = ", ".join(f"{name} = excluded.{name}" for name in others)
+        action = f"UPDATE SET {changes}" if others else "NOTHING"
+        return f"ON CONFLICT ({', '.join(key)}) DO {action}"
+
+    def key_test(self, column: Column, marker: Callable[[], str]) -> str:
+        """A condition that the column has the key's value, for which `marker` gives a marker."""
+        return f"{self.quote(column.name)} = {marker()}"
+
+    def check(self, load: Load, layout: Layout) -> None:  # noqa: B027 (MySQL has nothing to check)
+        """After rows are written, raise Misfit for a fault that the database did not report."""
+
+    # Reading and changing tables
+
+    @abstractmethod
+    def fingerprint(self, target: Target) -> object:
+        """A value that is quick to get, and changes when the table's columns do."""
+
+    @abstractmethod
+    def read_layout(self, target: Target) -> Layout: ...
+
+    def name_fault(self, name: str) -> str | None:
+        """Why a table or a column cannot have this name."""
+        return "is empty, or has a NUL in it" if not name or "\0" in name else None
+
+    def define(self, name: str, kind: Kind, comment: str, key_parts: int) -> str:
+        """A new column's definition. `key_parts` is the size of the key that it is in, or 0."""
+        return f"{self.quote(name)} {self.types.get(kind, '')}"
+
+    def annotate(self, table: str, name: str, comment: str) -> None:  # noqa: B027
+        """Give a new column its comment, where the definition could not."""
+
+    def retype(self, table: str, name: str, kind: Kind, comment: str, key_parts: int) -> None:
+        raise NotImplementedError
 
     @contextmanager
     def altering(self) -> Iterator[None]:
@@ -166,34 +218,3 @@ class Dialect:
 
 def masked(message: str, pattern: str) -> str:
     return re.sub(pattern, "'...'", message, flags=re.DOTALL)
-
-
-def server_column(found: Any, *, digits_of_second: int | None, single: bool) -> Column:
-    from sqlalchemy import types
-
-    declared = found["type"]
-    kinds: list[tuple[Any, Kind]] = [
-        (types.Boolean, "boolean"),
-        (types.Integer, "integer"),
-        (types.Float, "float"),
-        (types.Numeric, "decimal"),
-        (types.String, "text"),
-        (types.DateTime, "datetime"),
-        (types.Date, "date"),
-        (types.JSON, "json"),
-        (types.LargeBinary, "binary"),
-    ]
-    matches: list[Kind] = [each for cls, each in kinds if isinstance(declared, cls)]
-    kind: Kind = matches[0] if matches else "other"
-    sizes = {"float": 32 if single else 64, "datetime": digits_of_second}
-    is_set = type(declared).__name__ == "SET"
-    return Column(
-        found["name"],
-        "duration" if type(declared).__name__ == "INTERVAL" else kind,
-        f"{declared}{' UNSIGNED' if getattr(declared, 'unsigned', False) else ''}",
-        size=sizes.get(kind, None if is_set else getattr(declared, "length", None)),
-        scale=getattr(declared, "scale", None),
-        zoned=getattr(declared, "timezone", False),
-        has_default=found["default"] is not None or not found["nullable"] or "computed" in found,
-        comment=found.get("comment") or "",
-    )

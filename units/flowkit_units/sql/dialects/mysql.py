@@ -1,25 +1,35 @@
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import replace
-from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
 
+from flowkit import CallError
 from flowkit_units.sql.columns import Column, Kind
-from flowkit_units.sql.dialects.dialect import Dialect, Insert, Row, masked, server_column
+from flowkit_units.sql.dialects import mysql_types
+from flowkit_units.sql.dialects.dialect import Dialect, Load, Row, masked
+from flowkit_units.sql.layout import Layout, Target
 
-if TYPE_CHECKING:
-    from sqlalchemy import URL
-
-_ROW_ERRORS = {1118, 1265, 1292, 1364, 1366, 1367, 1644, 1906, 3105, 3140, 3819, 4025}
+# Bad data, a constraint, a view's CHECK OPTION, and a trigger's SIGNAL.
+_ROW_STATES = ("01", "21", "22", "23", "44", "45")
+# Faults of one row that have no SQLSTATE of their own.
+_ROW_ERRORS = {
+    *(1267, 1270, 1271, 1300, 1366, 1977, 3854, 3988),  # text that a character set lacks
+    *(1118, 1301, 1364, 1423),  # too large, or a column with no default is left out
+    *(1369, 1644, 3819, 4025),  # a check or a trigger
+    *(1526, 1591, 1748),  # no partition
+    *(1411, 1906, 3105, 3140, 3643, 3751, 3752, 3903, 3907),  # a function, a format or an index
+    *range(4035, 4050),  # MariaDB's JSON functions
+}
 _EXACT_COLLATIONS = ("utf8mb4_nopad_bin", "utf8mb4_0900_bin")  # MariaDB's, and MySQL's
 _KEY_CHARACTERS = 720  # an index holds 3,072 bytes
+_THIS_TABLE = "table_schema = COALESCE(%s, DATABASE()) AND table_name = %s"
 
 
 class Mysql(Dialect):
-    driver = "mysql+pymysql"
-    requires = {"pymysql": "mysql"}
-    session = ("SET time_zone = '+00:00'",)
-    strict = ("SET sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO'",)
+    marker = "%s"
+    name_quote = "`"
     quoted = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|`[^`]*`|(?:--\s|#)[^\n]*|/\*.*?\*/"""
     empty_lists = ("IN (SELECT 0 FROM DUAL WHERE 0)", "NOT IN (SELECT 0 FROM DUAL WHERE 0)")
     types = {
@@ -31,15 +41,27 @@ class Mysql(Dialect):
         "date": "DATE",
     }
 
-    @classmethod
-    def prepared(cls, url: "URL") -> "URL":
-        return url.update_query_dict({"charset": "utf8mb4", **url.query})
+    def _connect(self) -> Any:
+        from pymysql.constants import CLIENT
+
+        # With this flag, an UPDATE counts the rows that it found, and not those that it changed.
+        return self.location.connect(client_flag=CLIENT.FOUND_ROWS)
+
+    def _prepare(self, strict: bool) -> None:
+        mode = ", sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO'" if strict else ""
+        self.execute(f"SET time_zone = '+00:00'{mode}")
+        # The server hangs up on a longer statement, without saying why.
+        self._longest_statement = self.execute("SELECT @@max_allowed_packet").fetchone()[0] - 16
+        self.raw.decoders.update(mysql_types.decoders())
+
+    def escaped(self, sql: str) -> str:
+        return sql.replace("%", "%%")
 
     def interrupt(self) -> None:
-        with self.connection.engine.connect() as other:
-            other.exec_driver_sql(f"KILL {self.raw.thread_id():d}")
+        with closing(self._connect()) as other:
+            other.cursor().execute(f"KILL {self.raw.thread_id():d}")
 
-    def discard(self) -> None:
+    def close(self) -> None:
         """PyMySQL has no public way to drop unread rows.
 
         It would fetch them all or, once the connection is lost, print tracebacks from `__del__`.
@@ -47,7 +69,7 @@ class Mysql(Dialect):
         if unread := self.raw._result:
             unread.unbuffered_active = False
         self.cursor.connection = None
-        super().discard()
+        super().close()
 
     @staticmethod
     def reason(error: Exception) -> str:
@@ -56,7 +78,10 @@ class Mysql(Dialect):
 
     def blames_row(self, error: Exception) -> bool:
         code = error.args[0] if error.args else None
-        return code in _ROW_ERRORS or "can not be used" in str(error) or super().blames_row(error)
+        state = getattr(error, "sqlstate", None) or ""
+        unsendable = "can not be used" in str(error)  # NaN and infinity
+        refused = code in _ROW_ERRORS or state.startswith(_ROW_STATES)
+        return refused or unsendable or super().blames_row(error)
 
     def is_busy(self, error: Exception) -> bool:
         return not self.raw.open or error.args[0] in (1205, 1213)  # a lock wait, a deadlock
@@ -64,25 +89,42 @@ class Mysql(Dialect):
     def bound(self, value: Any) -> Any:
         if isinstance(value, datetime) and value.tzinfo:
             return value.astimezone(UTC)  # the driver drops the offset
-        return value if isinstance(value, timedelta) else super().bound(value)
+        return super().bound(value)
 
     def stream(self, sql: str, values: Row) -> tuple[list[str], Iterator[Row]]:
         from pymysql.cursors import SSCursor
 
         self.cursor = self.raw.cursor(SSCursor)
-        return super().stream(sql, values)
+        statement = self.cursor.mogrify(sql, values)
+        if len(statement.encode()) > self._longest_statement:
+            message = "with its values, the query is larger than the server's max_allowed_packet."
+            raise CallError(f"{message} Send fewer at a time.", permanent=True)
+        self.cursor.execute(statement)
+        fields = self.raw._result.fields if self.cursor.description else []  # with their flags
+        return [field.name for field in fields], self._rows(fields)
 
-    def insert(self, statement: Insert, rows: list[Row]) -> None:
-        """The server hangs up on a statement that is too long, so those never reach it."""
-        info = self.connection.info
-        if "packet" not in info:
-            info["packet"] = self.execute("SELECT @@max_allowed_packet").fetchone()[0]
-        head, tail = statement.head % (), statement.tail % ()
-        room = info["packet"] - len(f"{head} {tail}".encode()) - 8
-        markers = f"({','.join(['%s'] * len(rows[0]))})"
+    def _rows(self, fields: Any) -> Iterator[Row]:
+        from pymysql.constants import FIELD_TYPE
+
+        bits = {at: field for at, field in enumerate(fields) if field.type_code == FIELD_TYPE.BIT}
+        for row in iter(self.cursor.fetchone, None):
+            if bits:
+                row = list(row)
+                for at, field in bits.items():
+                    row[at] = mysql_types.read_bits(row[at], field)
+            yield row
+        while self.cursor.nextset():
+            if self.cursor.description:
+                message = "the procedure returns several sets of rows, and a SqlQuery emits one."
+                raise CallError(message, permanent=True)
+
+    def insert(self, load: Load) -> None:
+        head, tail = (clause % () for clause in self.insert_clauses(load))
+        room = self._longest_statement - len(f"{head} VALUES {tail}".encode())
+        markers = f"({','.join(['%s'] * len(load.columns))})"
         chunks: list[list[str]] = []
         used = room
-        for row in rows:
+        for row in load.rows:
             text = self.cursor.mogrify(markers, row)
             if (size := len(text.encode()) + 1) > room:
                 raise self.raw.DataError("the row is larger than the server's max_allowed_packet")
@@ -92,28 +134,44 @@ class Mysql(Dialect):
             chunks[-1].append(text)
             used += size
         for chunk in chunks:
-            self.cursor.execute(f"{head} {','.join(chunk)} {tail}")
+            self.cursor.execute(f"{head} VALUES {','.join(chunk)} {tail}")
 
     def on_conflict(self, key: list[str], others: list[str]) -> str:
         changes = ", ".join(f"{name} = VALUES({name})" for name in others or key)
         return f"ON DUPLICATE KEY UPDATE {changes}"
 
-    def can_upsert(self, key: list[Column], unique: list[set[str]]) -> bool:
-        """Any unique index sets off ON DUPLICATE KEY, and most collations take "a" for "Á "."""
-        exact = all(c.kind != "text" or c.declared.endswith(_EXACT_COLLATIONS) for c in key)
-        return exact and unique == [{column.name for column in key}]
+    def key_test(self, column: Column, marker: Callable[[], str]) -> str:
+        name = self.quote(column.name)
+        if column.declared.startswith("FLOAT"):  # the literal is a double, which is seldom equal
+            return f"{name} = CAST({marker()} AS FLOAT)"
+        test = super().key_test(column, marker)
+        if _matches_loosely(column):
+            test += f" AND CAST(CONVERT({name} USING utf8mb4) AS BINARY) = {marker()}"
+        return test
 
-    def key_tests(self, column: Column) -> list[str]:
-        exactly = f"CAST(CONVERT({self.quote(column.name)} USING utf8mb4) AS BINARY) = %s"
-        return super().key_tests(column) + ([exactly] if column.kind == "text" else [])
+    def _describe(self, target: Target, fields: str, source: str, test: str = "") -> list[Any]:
+        sql = f"SELECT {fields} FROM information_schema.{source} WHERE {_THIS_TABLE} {test}"
+        return list(self.execute(sql, (target.schema, target.table)).fetchall())
 
-    def can_roll_back(self, table: str, schema: str | None) -> bool:
-        sql = (
-            "SELECT 1 FROM information_schema.tables JOIN information_schema.engines USING (engine)"
-            " WHERE table_schema = COALESCE(%s, DATABASE()) AND table_name = %s"
-            " AND savepoints = 'NO'"
-        )
-        return not self.execute(sql, (schema, table)).fetchall()
+    def fingerprint(self, target: Target) -> object:
+        return self._describe(target, "column_name, column_type, collation_name", "columns")
+
+    def read_layout(self, target: Target) -> Layout:
+        ask = partial(self._describe, target)
+        described = ask(", ".join(mysql_types.Described._fields), "columns")
+        columns = {row[0]: mysql_types.column(mysql_types.Described(*row)) for row in described}
+        indexes = defaultdict(set)
+        for index, name, prefix in ask(
+            "index_name, column_name, sub_part", "statistics", "AND NOT non_unique"
+        ):
+            # An index on a prefix or on an expression also finds rows that have other keys.
+            exact = name and not prefix and not _matches_loosely(columns[name])
+            indexes[index].add(name if exact else "")
+        # Any unique index sets off ON DUPLICATE KEY, so there must be no other than the key's.
+        unique = list(map(set, set(map(frozenset, indexes.values()))))
+        engines = "tables JOIN information_schema.engines USING (engine)"
+        can_roll_back = not ask("1", engines, "AND savepoints = 'NO'")
+        return Layout(columns, unique if len(unique) == 1 else [], can_roll_back)
 
     def name_fault(self, name: str) -> str | None:
         if len(name) > 64:
@@ -122,19 +180,15 @@ class Mysql(Dialect):
             return "ends in a space or has a character, such as an emoji, that MySQL refuses"
         return super().name_fault(name)
 
-    def column(self, found: Any) -> Column:
-        declared = found["type"]
-        name = type(declared).__name__
-        digits = getattr(declared, "fsp", None) or 0
-        column = server_column(found, digits_of_second=digits, single=name == "FLOAT")
-        unescaped = column.name.replace("``", "`")  # the inspector leaves backticks doubled
-        return replace(column, name=unescaped, declared=column.declared.replace('"', ""))
-
     def define(self, name: str, kind: Kind, comment: str, key_parts: int) -> str:
-        mariadb = getattr(self.connection.dialect, "is_mariadb", False)
-        text = f"VARCHAR({_KEY_CHARACTERS // key_parts})" if key_parts else "LONGTEXT"
-        text += f" CHARACTER SET utf8mb4 COLLATE {_EXACT_COLLATIONS[not mariadb]}"
-        return f"{self.quote(name)} {self.types.get(kind, text)} COMMENT '{comment}'"
+        length = _KEY_CHARACTERS // (key_parts or 1)
+        if kind == "binary":
+            declared = f"VARBINARY({length})" if key_parts else "LONGBLOB"
+        else:
+            collation = _EXACT_COLLATIONS["MariaDB" not in self.raw.get_server_info()]
+            text = f"VARCHAR({length})" if key_parts else "LONGTEXT"
+            declared = self.types.get(kind, f"{text} CHARACTER SET utf8mb4 COLLATE {collation}")
+        return f"{self.quote(name)} {declared} COMMENT '{comment}'"
 
     def retype(self, table: str, name: str, kind: Kind, comment: str, key_parts: int) -> None:
         self.alter(f"ALTER TABLE {table} MODIFY {self.define(name, kind, comment, key_parts)}")
@@ -143,5 +197,12 @@ class Mysql(Dialect):
     def altering(self) -> Iterator[None]:
         if not self.execute("SELECT GET_LOCK('flowkit tables', 3600)").fetchone()[0]:
             raise TimeoutError("another flow is still changing a table")
-        yield  # after a failure the connection is discarded, which frees the lock
+        yield  # after a failure the connection is closed, which frees the lock
         self.execute("DO RELEASE_LOCK('flowkit tables')")
+
+
+def _matches_loosely(column: Column) -> bool:
+    """Whether the column holds text under a collation that takes "a" for "Á ", as most do."""
+    declared = column.declared
+    is_text = " COLLATE " in declared and not declared.startswith(("ENUM", "SET"))
+    return is_text and not declared.endswith(_EXACT_COLLATIONS)

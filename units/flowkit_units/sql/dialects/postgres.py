@@ -1,22 +1,40 @@
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
-from datetime import timedelta
-from itertools import chain
+from functools import lru_cache
+from itertools import chain, islice
+from operator import itemgetter
 from typing import Any
 
 from flowkit_units.sql.columns import Column, Kind
-from flowkit_units.sql.dialects.dialect import Dialect, Row, masked, server_column
+from flowkit_units.sql.dialects import postgres_catalog
+from flowkit_units.sql.dialects.dialect import Dialect, Load, Row, masked
+from flowkit_units.sql.dialects.postgres_catalog import PostgresLayout
+from flowkit_units.sql.dialects.postgres_types import Money, Type, Unverified, is_same
+from flowkit_units.sql.layout import Layout, Target
 
 _LOCK = int.from_bytes(b"fktables")
-_ROW_STATES = ("22", "23", "44", "54", "P0", "42804", "428C9")
+_VALUES_PER_STATEMENT = 4096
+_ROW_STATES = ("21", "22", "23", "27", "44", "54", "P0", "42804", "428C9")
+# The connection, the transaction, the server's resources, a lock, and a shutdown or a timeout.
+_PASSING_STATES = ("08", "25", "40", "53", "55", "57", "58")
+# Each transaction has its own settings, since a pooler may give it any of the server's connections.
+# The styles are those in which values are read, and the last setting keeps every digit of a float.
+_BEGIN = (
+    "BEGIN; SET LOCAL TIME ZONE 'UTC'; SET LOCAL DateStyle = ISO;"
+    " SET LOCAL IntervalStyle = postgres; SET LOCAL extra_float_digits = 3"
+)
+# After rows that brought their own ids, make sure that the table does not hand those out again.
+_ADVANCE_SEQUENCE = """
+SELECT setval(seqrelid, $2) FROM pg_sequence
+WHERE seqrelid = $1::regclass AND seqincrement > 0 AND $2 <= seqmax AND CASE
+    WHEN has_sequence_privilege(seqrelid, 'UPDATE') AND has_sequence_privilege(seqrelid, 'USAGE')
+    THEN $2 > coalesce(pg_sequence_last_value(seqrelid), seqstart - 1) END
+"""
 
 
 class Postgres(Dialect):
-    driver = "postgresql+psycopg"
-    requires = {"psycopg": "postgres"}
-    begin = ("BEGIN", "SET CONSTRAINTS ALL IMMEDIATE")
-    session = ("SET TIME ZONE 'UTC'",)
+    marker = "${}"
     quoted = (
         r"""\b[Ee]'(?:\\.|[^'\\])*'|'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/"""
         r"|(?P<tag>\$\w*\$).*?(?P=tag)"
@@ -32,7 +50,28 @@ class Postgres(Dialect):
         "date": "DATE",
         "duration": "INTERVAL",
         "json": "JSONB",
+        "binary": "BYTEA",
     }
+
+    def _connect(self) -> Any:
+        from psycopg import RawCursor
+
+        # The usual cursor parses each statement for "%", in quadratic time if there are many.
+        connection = self.location.connect()
+        connection.cursor_factory = RawCursor
+        return connection
+
+    def _prepare(self, strict: bool) -> None:
+        from flowkit_units.sql.dialects import postgres_loaders
+
+        sql = "SELECT pg_backend_pid(), 0::money::text, scale(0::money::numeric)"
+        process, sample, scale = self.execute(sql).fetchone()
+        if process == self.raw.info.backend_pid:  # a pooler greets its clients with another number
+            self.raw.prepare_threshold = 5
+        point = re.search("0([^0]+)0", sample)
+        self._money = Money(point[1] if point else ".", scale)
+        postgres_loaders.register(self.raw, self._money)
+        self.cursor = self.raw.cursor()  # a cursor copies the loaders when it is made
 
     def interrupt(self) -> None:
         self.raw.cancel_safe(timeout=5)
@@ -44,15 +83,25 @@ class Postgres(Dialect):
             return masked(message, r'".*"')
         return " ".join(message.split())
 
-    def blames_row(self, error: Exception) -> bool:
-        state = getattr(error, "sqlstate", None) or ""
-        return state.startswith(_ROW_STATES) or super().blames_row(error)
+    def blames_row(self, error: Any) -> bool:
+        state = getattr(error, "sqlstate", None)
+        if not state or state.startswith(_PASSING_STATES):
+            return not state and super().blames_row(error)
+        # A type's parser or a trigger may raise any state, and then says where it was at work.
+        by_policy = error.diag.source_function == "ExecWithCheckOptions"
+        return state.startswith(_ROW_STATES) or by_policy or bool(error.diag.context)
 
     def is_busy(self, error: Exception) -> bool:
         return isinstance(error, self.raw.OperationalError) and not self.blames_row(error)
 
-    def bound(self, value: Any) -> Any:
-        return value if isinstance(value, timedelta) else super().bound(value)
+    def begin(self, writing: bool) -> None:
+        # A constraint that waited for the commit would fail the whole batch.
+        self.execute(f"{_BEGIN}; SET CONSTRAINTS ALL IMMEDIATE" if writing else _BEGIN)
+
+    def literal(self, value: Any) -> str | None:
+        from psycopg.sql import Literal
+
+        return str(value) if type(value) is int else Literal(value).as_string(self.raw)
 
     def stream(self, sql: str, values: Row) -> tuple[list[str], Iterator[Row]]:
         """Unlike a named cursor, this works for any statement, such as DELETE ... RETURNING."""
@@ -70,15 +119,51 @@ class Postgres(Dialect):
             return [], iter(())
         return [column.name for column in self.cursor.description], chain([first], rows)
 
+    def insert(self, load: Load) -> None:
+        """Many rows to a statement, which spares the server from planning one for each row."""
+        head, tail = self.insert_clauses(load)
+        # The fitters let a value into an identity column only if that is in the key.
+        head += " OVERRIDING SYSTEM VALUE" if load.target.key else ""
+        with self.raw.pipeline():
+            for rows in _statements(load):
+                markers = _markers(len(rows), len(load.columns))
+                self.execute(f"{head} VALUES {markers} {tail}", list(chain.from_iterable(rows)))
+
+    def key_test(self, column: Column, marker: Callable[[], str]) -> str:
+        return f"{self.quote(column.name)} = CAST({marker()} AS {column.declared})"
+
+    def check(self, load: Load, layout: Layout) -> None:
+        assert isinstance(layout, PostgresLayout)
+        for place, column in enumerate(load.columns):
+            values = list(map(itemgetter(place), load.rows))
+            if Unverified in set(map(type, values)):
+                texts = list({str(value) for value in values if type(value) is Unverified})
+                self._verify(column, layout.types[column.name], texts)
+            if sequence := layout.sequences.get(column.name):
+                self.execute(_ADVANCE_SEQUENCE, [sequence, max(values)])
+
+    def _verify(self, column: Column, type_: Type, texts: list[str]) -> None:
+        """Raise Misfit unless the column would give each text back."""
+        # An interval has many spellings, so it is compared with an interval that nothing has cut.
+        is_interval = (type_.inner or type_).name == "interval"
+        expected = f"sent::interval{'[]' * bool(type_.inner)}" if is_interval else "sent"
+        stored = f"sent::{column.declared}"
+        sql = f"SELECT concat({expected}), concat({stored}) FROM unnest($1::text[]) sent"
+        for pair in self.execute(sql, [texts]).fetchall():
+            if not is_same(*pair):
+                raise column.misfit(pair[0])
+
+    def fingerprint(self, target: Target) -> object:
+        return self.execute(postgres_catalog.FINGERPRINT, [self.table(target)]).fetchall()
+
+    def read_layout(self, target: Target) -> Layout:
+        return postgres_catalog.read_layout(
+            self.execute, self.table(target), target.key, self._money
+        )
+
     def name_fault(self, name: str) -> str | None:
         too_long = len(name.encode(errors="replace")) > 63
         return "is longer than PostgreSQL's 63 bytes" if too_long else super().name_fault(name)
-
-    def column(self, found: Any) -> Column:
-        declared = found["type"]
-        digits = getattr(declared, "precision", None)
-        column = server_column(found, digits_of_second=digits, single=str(declared) == "REAL")
-        return replace(column, declared="TIMESTAMPTZ") if column.zoned else column
 
     def annotate(self, table: str, name: str, comment: str) -> None:
         self.execute(f"COMMENT ON COLUMN {table}.{self.quote(name)} IS '{comment}'")
@@ -97,3 +182,25 @@ class Postgres(Dialect):
     def alter(self, sql: str) -> None:
         with self.savepoint():
             self.execute(sql)
+
+
+def _statements(load: Load) -> Iterator[list[Row]]:
+    """Cuts the rows where a key comes again, since one statement may update a row only once."""
+    most = max(1, _VALUES_PER_STATEMENT // len(load.columns))
+    if not load.key:
+        yield from (load.rows[start : start + most] for start in range(0, len(load.rows), most))
+        return
+    key_of = itemgetter(*map(load.columns.index, load.key))
+    by_key: dict[Any, Row] = {}
+    for row in load.rows:
+        if len(by_key) == most or key_of(row) in by_key:
+            yield list(by_key.values())
+            by_key = {}
+        by_key[key_of(row)] = row
+    yield list(by_key.values())
+
+
+@lru_cache(maxsize=32)
+def _markers(rows: int, width: int) -> str:
+    numbers = (f"${number + 1}" for number in range(rows * width))
+    return ",".join(f"({','.join(islice(numbers, width))})" for _ in range(rows))

@@ -1,55 +1,129 @@
-from itertools import chain
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+import re
+from dataclasses import dataclass, field
+from itertools import chain, groupby
+from operator import itemgetter
+from typing import Any, NamedTuple
 
-from flowkit_units.sql.columns import Column, Kind
-from flowkit_units.sql.dialects.dialect import Dialect, Insert, Row
-
-if TYPE_CHECKING:
-    from sqlalchemy import URL
+from flowkit_units.sql.columns import Column, Misfit
+from flowkit_units.sql.dialects import sqlite_times, sqlite_types
+from flowkit_units.sql.dialects.dialect import Dialect, Load
+from flowkit_units.sql.layout import Layout, Target
 
 _VALUES_PER_STATEMENT = 8192
-_PARAMETER = Column("parameter", "any")
+_PARAMETER = Column("parameter", "", sqlite_types.untyped)
+# The errors that a CHECK, a generated column or an index can meet in one row's values.
+_ROW_ERRORS = re.compile(r"malformed JSON|JSON (cannot hold|path error)|integer overflow")
+
+
+class _ForeignKey(NamedTuple):
+    columns: list[str]
+    find_parent: str
+    """A query that takes the values of the columns."""
+
+
+@dataclass
+class _Layout(Layout):
+    deferred_keys: list[_ForeignKey] = field(default_factory=list)
 
 
 class Sqlite(Dialect):
     """New columns have no type, so that SQLite keeps each value as it is given."""
 
-    driver = "sqlite"
     marker = "?"
-    begin = ("BEGIN IMMEDIATE",)
     quoted = r"""'[^']*'|"[^"]*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/"""
 
-    @classmethod
-    def prepared(cls, url: "URL") -> "URL":
-        Path(url.database or "").parent.mkdir(parents=True, exist_ok=True)
-        return url.update_query_dict({"timeout": "20", **url.query})
+    def _prepare(self, strict: bool) -> None:
+        self.raw.create_collation(sqlite_times.COLLATION, sqlite_times.compare)
+
+    def is_alive(self) -> bool:
+        return True
 
     def interrupt(self) -> None:
         self.raw.interrupt()
 
+    def blames_row(self, error: Exception) -> bool:
+        return bool(_ROW_ERRORS.search(str(error))) or super().blames_row(error)
+
+    def begin(self, writing: bool) -> None:
+        self.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
+
+    def rewritten(self, query: str, named: dict[str, Any]) -> str:
+        return sqlite_times.by_instant(query, named, self.quoted)
+
     def bound(self, value: Any) -> Any:
         return _PARAMETER.fit(value)
 
-    def insert(self, statement: Insert, rows: list[Row]) -> None:
-        """Many rows to a statement, since each one has to win the interpreter's lock back."""
-        markers = f"({','.join('?' * len(rows[0]))})"
-        start, most = 0, max(1, _VALUES_PER_STATEMENT // len(rows[0]))
+    def literal(self, value: Any) -> str | None:
+        if isinstance(value, str) and "\0" in value:  # `quote` would stop there
+            return None
+        return str(self.execute("SELECT quote(?)", [value]).fetchall()[0][0])
+
+    def insert(self, load: Load) -> None:
+        """Many rows to a statement, since each statement has to win the interpreter's lock back."""
+        (head, tail), rows = self.insert_clauses(load), load.rows
+        markers = f"({','.join('?' * len(load.columns))})"
+        start, most = 0, max(1, _VALUES_PER_STATEMENT // len(load.columns))
         while start < len(rows):
             count = 1 << min(most, len(rows) - start).bit_length() - 1  # few sizes to compile
-            sql = f"{statement.head} {','.join([markers] * count)} {statement.tail}"
+            sql = f"{head} VALUES {','.join([markers] * count)} {tail}"
             self.execute(sql, list(chain.from_iterable(rows[start : start + count])))
             start += count
 
-    def column(self, found: Any) -> Column:
-        from sqlalchemy import types
+    def check(self, load: Load, layout: Layout) -> None:
+        """SQLite checks a deferred foreign key only at COMMIT, which would fail the whole batch."""
+        assert isinstance(layout, _Layout)
+        places = {column.name: place for place, column in enumerate(load.columns)}
+        for key in layout.deferred_keys:
+            if places.keys() >= set(key.columns):
+                for values in {
+                    tuple(row[places[name]] for name in key.columns) for row in load.rows
+                }:
+                    if None not in values and not self.execute(key.find_parent, values).fetchall():
+                        raise Misfit("FOREIGN KEY constraint failed")
 
-        declared = found["type"]
-        untyped = isinstance(declared, types.NullType | types.LargeBinary)
-        kind: Kind = "any" if untyped else "numeric"
-        if isinstance(declared, types.String | types.Float):
-            kind = "text" if isinstance(declared, types.String) else "real"
-        has_default = found["default"] is not None or "computed" in found
-        return Column(
-            found["name"], kind, "" if untyped else str(declared), has_default=has_default
+    def fingerprint(self, target: Target) -> object:
+        return self.execute("PRAGMA schema_version").fetchall()
+
+    def read_layout(self, target: Target) -> Layout:
+        schema = target.schema or "main"
+        find = f"SELECT sql FROM {self.quote(schema)}.sqlite_master WHERE name = ? COLLATE NOCASE"
+        definition = "".join(sql or "" for (sql,) in self.execute(find, [target.table]).fetchall())
+        strict = bool(re.search(r"(?i)\)[^)]*\bSTRICT\b[^)]*$", definition))
+        columns = {
+            name: Column(
+                name,
+                declared,
+                *sqlite_types.fitter_for(declared, strict),
+                has_default=default is not None or bool(hidden),
+                generated=hidden > 1,
+            )
+            for _, name, declared, _, default, _, hidden in self._info("table_xinfo", target)
+        }
+        unique = [self._primary_key(target)] + [
+            [name for _, _, name in self._info("index_info", target._replace(table=index))]
+            for _, index, is_unique, _, is_partial in self._info("index_list", target)
+            if is_unique and not is_partial
+        ]
+        [(enforced,)] = self.execute("PRAGMA foreign_keys").fetchall()
+        deferred = (
+            self._foreign_keys(target) if enforced and "DEFERRED" in definition.upper() else []
         )
+        return _Layout(columns, list(map(set, unique)), deferred_keys=deferred)
+
+    def _info(self, pragma: str, target: Target) -> list[Any]:
+        sql = f"SELECT * FROM pragma_{pragma}(?, ?)"
+        return list(self.execute(sql, [target.table, target.schema or "main"]).fetchall())
+
+    def _primary_key(self, target: Target) -> list[str]:
+        columns = sorted(self._info("table_info", target), key=itemgetter(5))
+        return [name for _, name, *_, place_in_key in columns if place_in_key]
+
+    def _foreign_keys(self, target: Target) -> list[_ForeignKey]:
+        keys = []
+        for _, parts in groupby(self._info("foreign_key_list", target), itemgetter(0)):
+            _, _, tables, own, theirs, *_ = zip(*parts, strict=True)
+            parent = target._replace(table=tables[0])
+            names = theirs if all(theirs) else self._primary_key(parent)
+            tests = " AND ".join(f"{self.quote(name)} = ?" for name in names)
+            keys.append(_ForeignKey(list(own), f"SELECT 1 FROM {self.table(parent)} WHERE {tests}"))
+        return keys

@@ -1,14 +1,12 @@
-"""A table's columns: reading them, and changing them to suit new events."""
+"""Creates a table, and changes its columns to suit new events."""
 
-import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
-from flowkit import CallError
 from flowkit_units.sql.columns import Column, Kind, kind_for
 from flowkit_units.sql.dialects.dialect import Dialect
+from flowkit_units.sql.layout import Layout, Target
 
 Fields = dict[str, list[Any]]
 """The values of each field in a batch."""
@@ -17,74 +15,29 @@ Fields = dict[str, list[Any]]
 _OURS = "added by flowkit"
 _ONLY_NULLS = "added by flowkit, and given a type by its first value"
 _MOST_COLUMNS = 1000
-_PARTIAL = {"sqlite_where", "postgresql_where"}
 
 
-class Target(NamedTuple):
-    table: str
-    schema: str | None
-    key: list[str]
-
-    def quoted(self, link: Dialect) -> str:
-        return ".".join(link.quote(name) for name in (self.schema, self.table) if name)
-
-
-@dataclass
-class Layout:
-    """The table as it was last seen. It has no columns if it does not exist."""
-
-    columns: dict[str, Column] = field(default_factory=dict)
-    unique: list[set[str]] = field(default_factory=list)
-    can_roll_back: bool = True
-
-    @cached_property
-    def _by_lower_case(self) -> dict[str, Column]:
-        return {name.lower(): column for name, column in self.columns.items()}
-
-    def find(self, name: str) -> Column | None:
-        return self.columns.get(name) or self._by_lower_case.get(name.lower())
-
-    def suits(self, fields: Fields) -> bool:
-        return all(
-            (column := self.find(name)) and not _better_kind(column, values)
-            for name, values in fields.items()
-        )
-
-
-def read_layout(link: Dialect, target: Target) -> Layout:
-    from sqlalchemy import exc, inspect
-
-    inspector, where = inspect(link.connection), (target.table, target.schema)
-    if not inspector.has_table(*where):
-        return Layout()
-    with warnings.catch_warnings(action="ignore", category=exc.SAWarning):  # about exotic types
-        columns = [link.column(found) for found in inspector.get_columns(*where)]
-        unique = [inspector.get_pk_constraint(*where)["constrained_columns"]]
-        unique += [each["column_names"] for each in inspector.get_unique_constraints(*where)]
-        unique += [
-            list(map(str, index["column_names"]))
-            for index in inspector.get_indexes(*where)
-            if index["unique"] and not index.get("dialect_options", {}).keys() & _PARTIAL
-        ]
-    distinct = [set(names) for names in set(map(frozenset, unique)) if names]
-    return Layout({each.name: each for each in columns}, distinct, link.can_roll_back(*where))
+def suits(layout: Layout, fields: Fields) -> bool:
+    """Whether each field has a column, and none needs another type."""
+    return all(
+        (column := layout.find(name)) and not _better_kind(column, values)
+        for name, values in fields.items()
+    )
 
 
 def adapt(link: Dialect, target: Target, fields: Fields) -> tuple[Layout, dict[str, str]]:
     """Make room for the fields. Returns the new layout, and why any field has no column."""
-    for name in filter(None, (target.schema, target.table)):
-        if fault := link.name_fault(name):
-            raise CallError(f'the name "{name}" {fault}', permanent=True)
     with link.altering():
-        change = _Change(link, target, read_layout(link, target))
+        change = _Change(link, target, link.read_layout(target))
         change.make_room(fields)
-        return read_layout(link, target), change.refusals
+        fingerprint = link.fingerprint(target)
+        return replace(link.read_layout(target), fingerprint=fingerprint), change.refusals
 
 
 def _better_kind(column: Column, values: list[Any]) -> Kind | None:
     if column.comment == _ONLY_NULLS:
         return kind_for(values)
-    if column.comment == _OURS and column.declared == "BIGINT" and not column.takes_as_is(values):
+    if column.comment == _OURS and column.declared == "BIGINT" and not column.as_is(values):
         numbers = [value for value in values if not isinstance(value, str)]
         if not column.all_fit(numbers) and (kind := kind_for([0, *numbers])) != "integer":
             return kind
@@ -96,7 +49,7 @@ class _Change:
         self._link = link
         self._target = target
         self._layout = layout
-        self._table = target.quoted(link)
+        self._table = link.table(target)
         self._names = {name.lower() for name in layout.columns}
         self.refusals: dict[str, str] = {}
 
