@@ -38,7 +38,8 @@ class Threads:
     async def run(self, function: Callable[..., T], *args: Any) -> T:
         """The function's result. If this is cancelled, the function goes on and stays `busy`."""
         if self.busy >= self._started:
-            work = partial(copy_context().run, self._work)  # the context names the flow in logs
+            # By the context, a Flow knows that a call on this thread comes from inside itself.
+            work = partial(copy_context().run, self._work)
             threading.Thread(target=work, name="flowkit-call", daemon=True).start()
             self._started += 1
         outcome: asyncio.Future[_Outcome] = asyncio.get_running_loop().create_future()

@@ -136,21 +136,24 @@ class Http(WebCall):
         from flowkit_units.network.urls import query_pairs, web_address
 
         url = web_address(self._url.render(event))
-        url = url.extend_query(query_pairs(self._params.render(event)))
-        values, headers = self._header_values.render(event), CIMultiDict[str]()
+        if self.params:
+            url = url.extend_query(query_pairs(self._params.render(event)))
+        values = self._header_values.render(event)
+        headers: CIMultiDict[str] = CIMultiDict()
         for name, text in self._headers.render(event).items():
             if values.get(name, text) is not None:
                 headers[name] = to_text(text).strip()
-        if url.user or url.password:
+        if "@" in url.raw_authority:
             login = b64encode(f"{url.user or ''}:{url.password or ''}".encode()).decode()
             headers.setdefault("Authorization", f"Basic {login}")
+            url = url.with_user(None)
         if self.next_in == "body" and not isinstance(body, dict):
             raise TypeError('"body" must give an object, for "next_in": "body"')
         data = None
         if self.body is not None:
             usual = "text/plain; charset=utf-8" if isinstance(body, str) else "application/json"
             data = encode_body(body, headers.setdefault("Content-Type", usual))
-        return Request(self._method, url.with_user(None), headers, data, url.origin(), self.url)
+        return Request(self._method, url, headers, data, url.origin(), self.url)
 
     # Paging
 

@@ -22,10 +22,22 @@ def web_address(text: str, base: URL | None = None) -> URL:
         server = URL(f"{parts.scheme}://{parts.netloc}")
         if server.scheme in ("http", "https") and server.host and server.port:
             path, query = _escaped(parts.path), _escaped(parts.query)
-            return server.join(URL.build(path=path or "/", query_string=query, encoded=True))
+            url = URL.build(
+                scheme=server.scheme,
+                authority=server.raw_authority,
+                path=path or "/",
+                query_string=query,
+                encoded=True,
+            )
+            return _with_target(url, path, query) if "/." in path else url
     except ValueError:
         pass
     raise ValueError('the URL must start with "http://" or "https://" and a host')
+
+
+def _with_target(url: URL, path: str, query: str) -> URL:
+    """Both are already encoded. Segments such as ".." are resolved."""
+    return url.join(URL.build(path=path, query_string=query, encoded=True))
 
 
 def _escaped(text: str) -> str:
@@ -46,7 +58,7 @@ def with_params(url: URL, params: Mapping[str, Any]) -> URL:
     """Replace these parameters in the query, or remove those that are empty."""
     pairs = url.raw_query_string.split("&")
     kept = "&".join(pair for pair in pairs if unquote_plus(pair.partition("=")[0]) not in params)
-    url = url.join(URL.build(path=url.raw_path, query_string=kept, encoded=True))
+    url = _with_target(url, url.raw_path, kept)
     return url.extend_query([(name, value) for name, value in query_pairs(params) if value])
 
 
