@@ -235,3 +235,20 @@ def test_sqlite_still_uses_an_index_to_compare_times(db):
     query = "EXPLAIN QUERY PLAN SELECT n FROM t WHERE at >= :a AND at < :a"
     [step] = db.rows(query, {"a": instant("2026-03-04")})
     assert "(at>? AND at<?)" in step["detail"]
+
+
+@on_servers
+@pytest.mark.parametrize("index", ["", "PRIMARY KEY"])
+def test_the_offset_of_a_time_in_text_is_never_ignored(db, index):
+    declared = "timestamp" if db.kind == "postgres" else "DATETIME"
+    db.sql(f"CREATE TABLE t (at {declared} {index}, note TEXT)")
+    text = "2026-03-04T00:00:00+01:00"
+    db.write([{"at": "2026-03-03T23:30:00Z", "note": text}])
+    assert db.rows("SELECT note FROM t WHERE note = :a", {"a": text}) == [{"note": text}]
+    query = "SELECT note FROM t WHERE at >= :a AND 1 = :n"
+    rows, _, failed = db.ask(query, {"a": text, "n": 1})
+    if db.kind == "mysql":
+        assert "instant(" in failed[0]["error"]
+        rows = db.rows(query, {"a": text, "n": 1}, params={"a": "{{ instant(a) }}"})
+    assert rows == db.rows(query, {"a": "2026-03-03T23:00:00Z", "n": 1}) == [{"note": text}]
+    assert "absent" in db.ask("SELECT absent FROM t WHERE at = :a", {"a": text})[2][0]["error"]

@@ -2,6 +2,7 @@
 
 import random
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -181,3 +182,12 @@ def test_a_key_that_the_character_set_lacks_fails_alone(db):
     db.sql("CREATE TABLE t (id VARCHAR(9) PRIMARY KEY) CHARSET utf8mb3")
     failed = db.write([{"id": "a"}, {"id": "😀"}, {"id": "c"}], key="id")
     assert [event["id"] for event in failed] == ["😀"]
+
+
+@everywhere
+def test_several_flows_insert_a_key_once_without_an_index(db):
+    db.sql("CREATE TABLE t (id INTEGER, x INTEGER)")
+    batches = [[{"id": n, "x": 0} for n in range(at, at + 50)] for at in range(0, 200, 50)]
+    with ThreadPoolExecutor() as pool:
+        assert list(pool.map(lambda _: db.write(*batches, key="id"), range(3))) == [[]] * 3
+    assert db.sql("SELECT count(*) FROM t") == [(200,)]

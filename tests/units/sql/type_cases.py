@@ -27,7 +27,17 @@ UUID = "123e4567-e89b-12d3-a456-426614174000"
 TEXTS = ["", " a\\b 'c' \"d\" %s ?\r\n😀 ", "NULL", Read(7, "7"), Read({"a": [1]}, '{"a":[1]}')]
 NOT_NUMBERS = ["n/a", "007", "", " 7", DAY, [1], {"a": 1}, b"1"]
 NOT_WHOLE = [1.5, Decimal("1.5"), "1.5", float("nan"), *NOT_NUMBERS]
-NOT_TIMES = ["now", "12:30", "", 5, True, [1], b"1", "2026-03-01T12:00:00.123456789Z"]
+NOT_TIMES = [
+    "now",
+    "12:30",
+    "2",
+    "20260301120000",
+    5,
+    True,
+    [1],
+    b"1",
+    "2026-03-01T12:00:00.123456789Z",
+]
 DAYS = [DAY, date.min, date.max, Read("2026-03-01", DAY)]
 NOT_DAYS = [NOON, "2026-02-30", "03/04/2026", "today", 20260301, ""]
 INSTANTS = [NOON, INDIA, Read("2026-03-01T13:00:00+01:00", NOON)]
@@ -106,7 +116,7 @@ POSTGRES = [
             *(Read("P1M", "1 mon"), Read("1 day -1 hour", timedelta(hours=23))),
             Read("2000000000 hours", timedelta(hours=2_000_000_000)),
         ],
-        [90, "90", "1M", "0.0000001 seconds", "soon"],
+        [90, "90", "{1}", "1M", "0.0000001 seconds", "soon"],
     ),
     Case("interval(0)", [timedelta(seconds=5)], [timedelta(seconds=0.5), "PT0.5S"]),
     Case("interval day", [timedelta(2), Read("1 month", "1 mon")], [timedelta(hours=5)]),
@@ -114,7 +124,7 @@ POSTGRES = [
     spelled("uuid", UUID, Read(UUID.upper(), UUID), refused=["x", 5]),
     spelled("inet", "10.0.0.1", "10.0.0.1/8", "::1", refused=["10.0.0.256"]),
     spelled("cidr", "10.0.0.0/8", refused=["10.1", "10.0.0.1/8"]),
-    spelled("macaddr", Read("08-00-2B-01-02-03", "08:00:2b:01:02:03"), refused=["08"]),
+    spelled("macaddr", Read("08-00-2B-01-02-03", "08:00:2b:01:02:03"), refused=["2026-03-01"]),
     spelled("macaddr8", "08:00:2b:01:02:03:04:05"),
     spelled("xml", "<a b='c'> é </a>", refused=["<a>"]),
     spelled("jsonpath", Read("$.a", '$."a"'), refused=["$$$"]),
@@ -136,7 +146,7 @@ POSTGRES = [
     Case("refcursor", ["a"], [b"a"]),
     *[spelled(name, "1 2", refused=["1.5"]) for name in ("int2vector", "oidvector")],
     *[
-        spelled(f"reg{name}", value, refused=["absent"])
+        spelled(f"reg{name}", value, refused=["absent", "-1"])
         for name, value in {
             "class": "known",
             "collation": '"C"',

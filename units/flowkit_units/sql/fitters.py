@@ -118,6 +118,8 @@ def timestamp(value: Any, digits: int, zoned: bool = False) -> datetime:
     """The instant in UTC, for a column that keeps `digits` digits of a second."""
     if not isinstance(value, date):
         within_precision(value, 6)
+        # Eight to thirteen digits are a date or epoch time. "2" and "20260301120000" are neither.
+        require(not _is_number(value) or 8 <= len(value.partition(".")[0]) <= 13)
     moment = instant(value, zone(None)).astimezone(UTC)
     require(moment.microsecond % 10 ** (6 - digits) == 0)
     return moment if zoned else moment.replace(tzinfo=None)

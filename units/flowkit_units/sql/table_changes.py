@@ -27,7 +27,7 @@ def suits(layout: Layout, fields: Fields) -> bool:
 
 def adapt(link: Dialect, target: Target, fields: Fields) -> tuple[Layout, dict[str, str]]:
     """Make room for the fields. Returns the new layout, and why any field has no column."""
-    with link.altering():
+    with link.transaction(lock="flowkit tables"):
         change = _Change(link, target, link.read_layout(target))
         change.make_room(fields)
         fingerprint = link.fingerprint(target)

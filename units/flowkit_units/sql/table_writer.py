@@ -51,9 +51,12 @@ class _Transaction:
 
     def commit(self, runs: list[Run], check_wanted: Callable[[], None]) -> dict[int, Exception]:
         """Returns why any rows were left out, by their place."""
+        # Without an upsert, two flows could both miss a key and both insert it.
+        needs_lock = self._key and not self._can_upsert
+        lock = f"flowkit rows of {self._target.table}" if needs_lock else None
         while True:
             try:
-                with self._link.transaction():
+                with self._link.transaction(lock):
                     self._write(runs)
                     check_wanted()
                 return self._rejected

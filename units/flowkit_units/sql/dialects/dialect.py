@@ -12,6 +12,8 @@ from flowkit_units.sql.layout import Layout, Target
 
 Row = Sequence[Any]
 
+RFC_3339 = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(?P<offset>Z|[-+]\d\d:\d\d)")
+
 
 class Load(NamedTuple):
     """Rows for one table, whose values have been through their columns' fitters."""
@@ -119,7 +121,8 @@ class Dialect(ABC):
         self.execute("BEGIN")
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def transaction(self, lock: str | None = None) -> Iterator[None]:
+        """A transaction that writes. Those that name the same `lock` take turns, in any process."""
         self.begin(writing=True)
         yield  # after a failure the connection is closed, which rolls back
         self.execute("COMMIT")
@@ -205,15 +208,15 @@ class Dialect(ABC):
     def retype(self, table: str, name: str, kind: Kind, comment: str, key_parts: int) -> None:
         raise NotImplementedError
 
-    @contextmanager
-    def altering(self) -> Iterator[None]:
-        """Keep other flows from changing tables meanwhile."""
-        with self.transaction():
-            yield
-
     def alter(self, sql: str) -> None:
         """Change a table, so that a failure leaves the connection usable."""
         self.execute(sql)
+
+
+def has_offset(value: Any) -> bool:
+    """Whether this is text that spells a time which is not in UTC."""
+    found = RFC_3339.fullmatch(value) if isinstance(value, str) else None
+    return bool(found and found["offset"].strip("Z+-0:"))
 
 
 def masked(message: str, pattern: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 from flowkit import CallError
 from flowkit_units.sql.columns import Column, Kind
 from flowkit_units.sql.dialects import mysql_types
-from flowkit_units.sql.dialects.dialect import Dialect, Load, Row, masked
+from flowkit_units.sql.dialects.dialect import Dialect, Load, Row, has_offset, masked
 from flowkit_units.sql.layout import Layout, Target
 
 # Bad data, a constraint, a view's CHECK OPTION, and a trigger's SIGNAL.
@@ -86,6 +86,15 @@ class Mysql(Dialect):
     def is_busy(self, error: Exception) -> bool:
         return not self.raw.open or error.args[0] in (1205, 1213)  # a lock wait, a deadlock
 
+    @contextmanager
+    def transaction(self, lock: str | None = None) -> Iterator[None]:
+        if lock and not self.execute("SELECT GET_LOCK(LEFT(%s, 48), 3600)", [lock]).fetchone()[0]:
+            raise TimeoutError("another flow is still changing the table")
+        with super().transaction():
+            yield  # after a failure the connection is closed, which frees the lock
+        if lock:
+            self.execute("DO RELEASE_LOCK(LEFT(%s, 48))", [lock])
+
     def bound(self, value: Any) -> Any:
         if isinstance(value, datetime) and value.tzinfo:
             return value.astimezone(UTC)  # the driver drops the offset
@@ -101,9 +110,9 @@ class Mysql(Dialect):
             raise CallError(f"{message} Send fewer at a time.", permanent=True)
         self.cursor.execute(statement)
         fields = self.raw._result.fields if self.cursor.description else []  # with their flags
-        return [field.name for field in fields], self._rows(fields)
+        return [field.name for field in fields], self._rows(fields, values)
 
-    def _rows(self, fields: Any) -> Iterator[Row]:
+    def _rows(self, fields: Any, values: Row) -> Iterator[Row]:
         from pymysql.constants import FIELD_TYPE
 
         bits = {at: field for at, field in enumerate(fields) if field.type_code == FIELD_TYPE.BIT}
@@ -117,6 +126,16 @@ class Mysql(Dialect):
             if self.cursor.description:
                 message = "the procedure returns several sets of rows, and a SqlQuery emits one."
                 raise CallError(message, permanent=True)
+        if times := set(filter(has_offset, values)):
+            self._check_offsets(times)
+
+    def _check_offsets(self, times: set[str]) -> None:
+        """MariaDB cuts the offset off a time's text, and only warns."""
+        for _, _, warning in self.execute("SHOW WARNINGS").fetchall():
+            if any(time in warning for time in times):
+                message = "the server would ignore the offset of a time that is given as text."
+                advice = 'Make it a time in "params", as in "{{ instant(since) }}".'
+                raise CallError(f"{message} {advice}", permanent=True)
 
     def insert(self, load: Load) -> None:
         head, tail = (clause % () for clause in self.insert_clauses(load))
@@ -192,13 +211,6 @@ class Mysql(Dialect):
 
     def retype(self, table: str, name: str, kind: Kind, comment: str, key_parts: int) -> None:
         self.alter(f"ALTER TABLE {table} MODIFY {self.define(name, kind, comment, key_parts)}")
-
-    @contextmanager
-    def altering(self) -> Iterator[None]:
-        if not self.execute("SELECT GET_LOCK('flowkit tables', 3600)").fetchone()[0]:
-            raise TimeoutError("another flow is still changing a table")
-        yield  # after a failure the connection is closed, which frees the lock
-        self.execute("DO RELEASE_LOCK('flowkit tables')")
 
 
 def _matches_loosely(column: Column) -> bool:

@@ -1,27 +1,28 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import UTC
 from functools import lru_cache
 from itertools import chain, islice
 from operator import itemgetter
 from typing import Any
 
-from flowkit_units.sql.columns import Column, Kind
+from flowkit import instant
+from flowkit_units.sql.columns import Column, Kind, Misfit
 from flowkit_units.sql.dialects import postgres_catalog
-from flowkit_units.sql.dialects.dialect import Dialect, Load, Row, masked
+from flowkit_units.sql.dialects.dialect import Dialect, Load, Row, has_offset, masked
 from flowkit_units.sql.dialects.postgres_catalog import PostgresLayout
 from flowkit_units.sql.dialects.postgres_types import Money, Type, Unverified, is_same
 from flowkit_units.sql.layout import Layout, Target
 
-_LOCK = int.from_bytes(b"fktables")
 _VALUES_PER_STATEMENT = 4096
 _ROW_STATES = ("21", "22", "23", "27", "44", "54", "P0", "42804", "428C9")
 # The connection, the transaction, the server's resources, a lock, and a shutdown or a timeout.
 _PASSING_STATES = ("08", "25", "40", "53", "55", "57", "58")
 # Each transaction has its own settings, since a pooler may give it any of the server's connections.
 # The styles are those in which values are read, and the last setting keeps every digit of a float.
-_BEGIN = (
-    "BEGIN; SET LOCAL TIME ZONE 'UTC'; SET LOCAL DateStyle = ISO;"
+_SETTINGS = (
+    "SET LOCAL TIME ZONE 'UTC'; SET LOCAL DateStyle = ISO;"
     " SET LOCAL IntervalStyle = postgres; SET LOCAL extra_float_digits = 3"
 )
 # After rows that brought their own ids, make sure that the table does not hand those out again.
@@ -96,7 +97,15 @@ class Postgres(Dialect):
 
     def begin(self, writing: bool) -> None:
         # A constraint that waited for the commit would fail the whole batch.
-        self.execute(f"{_BEGIN}; SET CONSTRAINTS ALL IMMEDIATE" if writing else _BEGIN)
+        write = "BEGIN ISOLATION LEVEL READ COMMITTED; SET CONSTRAINTS ALL IMMEDIATE"
+        self.execute(f"{write if writing else 'BEGIN'}; {_SETTINGS}")
+
+    @contextmanager
+    def transaction(self, lock: str | None = None) -> Iterator[None]:
+        with super().transaction():
+            if lock:
+                self.execute("SELECT pg_advisory_xact_lock(hashtextextended($1, 0))", [lock])
+            yield
 
     def literal(self, value: Any) -> str | None:
         from psycopg.sql import Literal
@@ -107,6 +116,8 @@ class Postgres(Dialect):
         """Unlike a named cursor, this works for any statement, such as DELETE ... RETURNING."""
         import psycopg
 
+        if any(map(has_offset, values)):
+            values = self._with_offsets_applied(sql, values)
         size = 256 if psycopg.capabilities.has_stream_chunked() else 1
         rows = self.cursor.stream(sql, values, size=size)
         try:
@@ -118,6 +129,24 @@ class Postgres(Dialect):
         if first is None:
             return [], iter(())
         return [column.name for column in self.cursor.description], chain([first], rows)
+
+    def _with_offsets_applied(self, sql: str, values: Row) -> Row:
+        """Where the server expects a `timestamp`, it would ignore the offset in a time's text."""
+        from psycopg import adapt, errors, postgres
+
+        dumper = adapt.Transformer(self.raw)
+        dumper.dump_sequence(values, [adapt.PyFormat.AUTO] * len(values))
+        prepared = self.raw.pgconn.prepare(b"", sql.encode(), dumper.types)
+        if prepared.error_message:
+            raise errors.error_from_result(prepared)
+        expected = self.raw.pgconn.describe_prepared(b"").param_type
+        timestamp = postgres.types["timestamp"].oid
+        return [
+            instant(value).astimezone(UTC).isoformat()
+            if has_offset(value) and expected(place) == timestamp
+            else value
+            for place, value in enumerate(values)
+        ]
 
     def insert(self, load: Load) -> None:
         """Many rows to a statement, which spares the server from planning one for each row."""
@@ -149,7 +178,11 @@ class Postgres(Dialect):
         expected = f"sent::interval{'[]' * bool(type_.inner)}" if is_interval else "sent"
         stored = f"sent::{column.declared}"
         sql = f"SELECT concat({expected}), concat({stored}) FROM unnest($1::text[]) sent"
-        for pair in self.execute(sql, [texts]).fetchall():
+        try:
+            pairs = self.execute(sql, [texts]).fetchall()
+        except self.raw.ProgrammingError as error:  # as for a name that a `regclass` cannot find
+            raise Misfit(self.reason(error)) from None
+        for pair in pairs:
             if not is_same(*pair):
                 raise column.misfit(pair[0])
 
@@ -172,12 +205,6 @@ class Postgres(Dialect):
         column, declared = self.quote(name), self.types[kind]
         self.alter(f"ALTER TABLE {table} ALTER {column} TYPE {declared} USING {column}::{declared}")
         self.annotate(table, name, comment)
-
-    @contextmanager
-    def altering(self) -> Iterator[None]:
-        with self.transaction():
-            self.execute(f"SELECT pg_advisory_xact_lock({_LOCK})")
-            yield
 
     def alter(self, sql: str) -> None:
         with self.savepoint():

@@ -89,8 +89,10 @@ def fitter_for(type_: Type, money: Money) -> Fitter:
             return partial(_time, pattern=pattern, digits=digits)
         case "interval":
             return partial(_interval, restricted=modifier >= 0)
-        case "uuid" | "inet" | "macaddr" | "macaddr8" | "pg_lsn" | "xml":
+        case "uuid" | "inet" | "pg_lsn" | "xml":
             return fitters.only_text
+        case "macaddr" | "macaddr8":
+            return _mac_address
         case "array" if type_.inner:
             return partial(_array, item=type_.inner, fitter=fitter_for(type_.inner, money))
         case "range" if type_.inner:
@@ -137,6 +139,12 @@ def _short_text(value: Any, most_bytes: int) -> str:
     return text
 
 
+def _mac_address(value: Any) -> Any:
+    """The server would make up missing digits."""
+    require(re.fullmatch(r"([0-9A-Fa-f]{2}[-:.]?){6,8}", value))
+    return value
+
+
 def _bits(value: Any, width: int) -> str:
     """Text is a string of bits. A number is written in binary."""
     if isinstance(value, str):
@@ -167,7 +175,8 @@ def _interval(value: Any, restricted: bool) -> str:
         text = f"{sign}{length.days} days {sign}{fitters.clock_text(length % timedelta(days=1))}"
     else:
         text = fitters.within_precision(value, 6)
-        require(not re.fullmatch(r"[-+\s\d.]*|\s*[\d.]+\s*M\s*", text))  # the unit is a guess
+        # The server would guess the unit of "90", and take "1M" for a minute.
+        require(re.search(r"[A-Za-z:]", text) and not re.fullmatch(r"\s*[\d.]+\s*M\s*", text))
     return Unverified(text) if restricted else text
 
 

@@ -14,13 +14,14 @@ from datetime import UTC, datetime
 from functools import cache, lru_cache
 from typing import Any
 
+from flowkit_units.sql.dialects.dialect import RFC_3339
+
 COLLATION = "flowkit_instant"
 
 _NAME = r"[^\W\d]\w*"
 _IDENTIFIER = rf"""(?:{_NAME}|"[^"]+"|`[^`]+`|\[[^\]]+\])"""
 _COLUMN = rf"(?:{_IDENTIFIER}\.)*{_IDENTIFIER}"
 _OPERAND_ENDS = r"(?=\s*(?:[);]|$)|\s+(?!collate\b)[a-z])"
-_RFC_3339 = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[-+]\d\d:\d\d)")
 
 
 def compare(left: str, right: str) -> int:
@@ -68,7 +69,7 @@ def by_instant(query: str, named: dict[str, Any], quoted: str) -> str:
 def _is_time(value: Any) -> bool:
     if isinstance(value, list):
         return any(map(_is_time, value))
-    return isinstance(value, datetime) or bool(type(value) is str and _RFC_3339.fullmatch(value))
+    return isinstance(value, datetime) or bool(type(value) is str and RFC_3339.fullmatch(value))
 
 
 @cache
