@@ -33,6 +33,14 @@ _decode = msgspec.json.Decoder().decode
 _decode_exactly = msgspec.json.Decoder(float_hook=read_fraction).decode
 _to_msgpack = msgspec.msgpack.Encoder().encode
 _find_non_finite = re.compile(rb"\xcb[\x7f\xff][\xf0-\xff]").search
+_ESCAPE = re.compile(
+    rb"""\\(?:
+        ud[89ab]..(?:\\ud[c-f]..|(?:\\(?:u\w{0,3})?)?\Z)  # a pair, or as much as the data has
+        | (?P<lone>ud[89a-f]\w\w)
+        | .
+    )""",
+    re.VERBOSE | re.IGNORECASE,
+)
 
 
 def from_json(data: bytes | str, max_depth: int = MAX_DEPTH) -> Any:
@@ -56,10 +64,15 @@ def from_json(data: bytes | str, max_depth: int = MAX_DEPTH) -> Any:
 
 def _fault(data: bytes | str, error: Exception) -> str:
     reason = str(error).removeprefix("JSON is malformed: ")
-    if place := re.search(r"\(byte (\d+)\)", reason):
-        encoded = data.encode() if isinstance(data, str) else data
-        if encoded.startswith((b"NaN", b"Infinity"), int(place[1])):
-            return f"it has no NaN or Infinity {place[0]}. Write null instead."
+    if isinstance(data, str):  # it could not be encoded
+        return reason
+    if "surrogate" in reason or "truncated" in reason:  # msgspec says the latter near the end
+        lone = next((each for each in _ESCAPE.finditer(data) if each["lone"]), None)
+        if lone:
+            return f"{lone[0].decode()} is only half of a character (byte {lone.start()})"
+    place = re.search(r"\(byte (\d+)\)", reason)
+    if place and data.startswith((b"NaN", b"Infinity"), int(place[1])):
+        return f"it has no NaN or Infinity {place[0]}. Write null instead."
     return reason
 
 

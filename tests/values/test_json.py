@@ -167,3 +167,18 @@ def test_bytes_are_written_as_base64():
     assert to_text(b"\0\xff\x10") == "AP8Q"
     assert to_json({"a": [b"\0\xff\x10"], "b": None}) == b'{"a":["AP8Q"],"b":null}'
     assert to_json([b"hi", 2**70]) == b'["aGk=",1180591620717411303424]'
+
+
+@pytest.mark.parametrize("after", ['"]', ' and much more"]', r'\n"]', r'\u0041"]'])
+@pytest.mark.parametrize("half", [r"\ud83d", r"\uDE00"])
+def test_half_of_a_character_is_named_as_the_fault(half, after):
+    with pytest.raises(ValueError) as raised:
+        from_json(rf'["\ud83d\ude00 \\ud83d {half}{after}')
+    assert str(raised.value) == f"not valid JSON: {half} is only half of a character (byte 23)"
+
+
+def test_json_that_is_cut_inside_a_character_is_called_truncated():
+    whole = r'["\ud83d\ude00"]'
+    for length in range(1, len(whole)):
+        with pytest.raises(ValueError, match="truncated"):
+            from_json(whole[:length])
