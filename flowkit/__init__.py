@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from flowkit.values import (
         Event,
         FlowError,
+        Headers,
         OutputClosed,
         Pattern,
         Problem,
@@ -98,6 +99,7 @@ __all__ = [
     "Flow",
     "FlowError",
     "FunctionRef",
+    "Headers",
     "Instant",
     "Keep",
     "Lane",

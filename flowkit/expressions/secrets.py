@@ -9,6 +9,8 @@ from urllib.parse import quote, quote_plus, unquote
 
 import msgspec
 
+from flowkit.values import Headers
+
 MASK = "***"
 
 # Masking one of these would damage unrelated text, and show what the secret is.
@@ -114,7 +116,8 @@ def map_text(value: Any, change: Callable[[str], str]) -> Any:
     if isinstance(value, bytes):
         return change(value.decode(errors="surrogateescape")).encode(errors="surrogateescape")
     if isinstance(value, dict):
-        return {map_text(key, change): map_text(item, change) for key, item in value.items()}
+        fields = {map_text(key, change): map_text(item, change) for key, item in value.items()}
+        return Headers(fields) if isinstance(value, Headers) else fields
     if isinstance(value, list | tuple):
         items = [map_text(item, change) for item in value]
         return items if isinstance(value, list) else tuple(items)

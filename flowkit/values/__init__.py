@@ -3,6 +3,7 @@
 from flowkit.values.codec import check_storable, pack, unpack
 from flowkit.values.comparisons import order_key
 from flowkit.values.durations import duration, duration_text, in_words
+from flowkit.values.headers import Headers
 from flowkit.values.instants import fixed, instant, to_datetime, to_micros
 from flowkit.values.json_numbers import LineDecoder, read_fraction
 from flowkit.values.json_text import MAX_DEPTH, Event, from_json, to_json, to_json_lines, to_text
@@ -22,6 +23,7 @@ __all__ = [
     "MAX_DEPTH",
     "Event",
     "FlowError",
+    "Headers",
     "LineDecoder",
     "OutputClosed",
     "Pattern",

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 from msgspec.msgpack import Ext
 
+from flowkit.values.headers import Headers
 from flowkit.values.json_text import MAX_DEPTH
 
 _DEEPEST = 2 * MAX_DEPTH  # room for the state that surrounds the deepest event
@@ -16,7 +17,7 @@ _PLAIN = frozenset({type(None), bool, float, bytes})
 _SMALLEST, _LARGEST = -(2**63), 2**63 - 1
 
 # The tags are part of the stored format: add to them, and never renumber.
-_INT, _DATETIME, _DATE, _TIMEDELTA, _DECIMAL, _TEXT = range(1, 7)
+_INT, _DATETIME, _DATE, _TIMEDELTA, _DECIMAL, _TEXT, _HEADERS = range(1, 8)
 _READERS: dict[int, Callable[[bytes], Any]] = {
     _INT: lambda data: int(data, 16),
     _DATETIME: lambda data: datetime.fromisoformat(data.decode()),
@@ -24,9 +25,11 @@ _READERS: dict[int, Callable[[bytes], Any]] = {
     _TIMEDELTA: lambda data: timedelta(*map(int, data.split())),
     _DECIMAL: lambda data: Decimal(data.decode()),
     _TEXT: lambda data: data.decode(errors="surrogatepass"),
+    _HEADERS: lambda data: Headers(_decode(data)),
 }
 _encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(ext_hook=lambda tag, data: _READERS[tag](bytes(data))).decode
+_decoder = msgspec.msgpack.Decoder(ext_hook=lambda tag, data: _READERS[tag](bytes(data)))
+_decode: Callable[[bytes], Any] = _decoder.decode
 
 
 class _Unstorable(ValueError):
@@ -77,7 +80,7 @@ def _are_flat_events(value: Any) -> bool:
 
 
 def _surely_storable(value: Any, room: int) -> bool:
-    if type(value) is dict:
+    if type(value) is dict or type(value) is Headers:
         for key in value:
             if type(key) is not str or not key.isascii():
                 return False
@@ -102,9 +105,10 @@ def _tagged(value: Any, room: int) -> Any:
         return _tagged_scalar(value)
     if not room:
         raise _Unstorable(f"a value nested more than {_DEEPEST} levels deep")
-    return (
-        _tagged_dict(value, room - 1) if isinstance(value, dict) else _tagged_list(value, room - 1)
-    )
+    if not isinstance(value, dict):
+        return _tagged_list(value, room - 1)
+    tagged = _tagged_dict(value, room - 1)
+    return Ext(_HEADERS, _encode(tagged)) if kind is Headers else tagged
 
 
 def _tagged_dict(value: dict[Any, Any], room: int) -> dict[str, Any]:

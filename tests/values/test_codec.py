@@ -1,3 +1,4 @@
+import copy
 import pickle
 from collections import Counter
 from datetime import timedelta
@@ -7,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from flowkit.values import FlowError, Problem, check_storable, pack, unpack
+from flowkit.values import FlowError, Headers, Problem, check_storable, pack, unpack
 from tests.values.strategies import json_values, nested, offsets, seeded
 
 stored_values = nested(
@@ -56,3 +57,16 @@ def test_a_flow_error_crosses_processes_with_its_problems():
     error = pickle.loads(pickle.dumps(FlowError([Problem("A.b", "x"), Problem("", "y")], "f.json")))
     assert str(error) == "f.json has 2 problems, so nothing was run:\n  A.b: x\n  y"
     assert error.problems[0].where == "A.b"
+
+
+@pytest.mark.parametrize("carry", [lambda value: unpack(pack(value)), copy.deepcopy])
+def test_headers_stay_headers_and_other_dicts_stay_exact(carry):
+    headers = Headers({"etag": "v1", "age": timedelta(1)})
+    headers["X-Added"] = "by a function"
+    [after, plain] = carry([headers, dict(headers)])
+    assert after == plain == headers
+    assert (after["ETag"], after.copy().pop("AGE")) == ("v1", timedelta(1))
+    assert after.get("X-Added") == "by a function"
+    assert "ETag" not in plain
+    with pytest.raises(KeyError, match="Absent"):
+        after["Absent"]

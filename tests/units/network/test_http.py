@@ -9,9 +9,10 @@ from email.utils import format_datetime
 import pytest
 from aiohttp import web
 
-from flowkit import FlowError
+from flowkit import FlowError, to_json
 from flowkit.testing import Bench
-from flowkit_units import Http, Tick
+from flowkit_units import Delay, Http, Map, Tick
+from tests.cli.helpers import chain, cli, mapping
 from tests.parts import flow_of
 
 SECRET = "s3cr3t/t0ken+value"
@@ -431,3 +432,37 @@ def test_a_dry_run_prints_the_request_and_sends_nothing(serve, capsys):
 def test_mistakes_are_found_at_load(settings, message):
     with pytest.raises(FlowError, match=message):
         flow_of(Get=Http(**{"url": "http://127.0.0.1", **settings})).check()
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize("tag", ["v1", SECRET])
+def test_later_units_find_headers_in_any_letter_case(serve, monkeypatch, restart, tag):
+    monkeypatch.setenv("KEY", SECRET)  # an event that holds a secret is stored in another way
+    server = serve(lambda request: web.Response(headers={"ETag": tag}))
+    ways = ['h["ETag"]', 'h.get("ETAG")', "h.Etag", "h[name]", "h.get(name)", '"ETag" in h']
+    flow = flow_of(
+        "Get -> Pick -> Wait -> Read",
+        Get=Http(url=server.url, headers={"X-Key": "#{env:KEY}"}),
+        Pick=Map(set={"h": "result.headers"}),
+        Wait=Delay(by="1m"),
+        Read=Map(set={"found": f"[{', '.join(ways)}, h.get('Age'), 'Age' in h]"}),
+    )
+    with Bench(flow) as bench:
+        bench.send("Get.in", {"name": "eTaG"})
+        if restart:
+            bench.restart()
+        bench.advance("1m")
+        [event] = bench.take("Read.out")
+    assert event["found"] == [tag] * 5 + [True, None, False]
+    assert json.loads(to_json(event))["result"]["headers"]["etag"] == tag
+
+
+def test_a_stubbed_reply_has_headers_like_a_real_one(tmp_path):
+    steps = [{"send": {"Get.in": {}}}, {"expect": {"Read.out": [{"tags": ["v1", "v1"]}]}}]
+    test = {"name": "tags", "stubs": {"Get": {"result": {"headers": {"ETag": "v1"}}}}}
+    units = {
+        "Get": {"type": "Http", "url": "http://127.0.0.1"},
+        "Read": mapping(tags='[result.headers.etag, result.headers["ETag"]]'),
+    }
+    flow = chain(tmp_path, more={"tests": [test | {"steps": steps}]}, **units)
+    assert "1 passed" in cli("test", flow).output

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+from flowkit import Headers
+
 FORM_TYPE = "application/x-www-form-urlencoded"
 
 # Real sites exceed aiohttp's defaults of 128 headers and 8 KB for each.
@@ -20,22 +22,7 @@ _LINK = re.compile(rf'[\s,]*+<([^>]*+)>((?:{_QUOTED}|[^",<])*+)')
 _PARAMETER = re.compile(rf"([^\s;=]++)\s*+(?:=\s*+({_QUOTED}|[^;]*+))?")
 
 
-class AnyCase(dict[str, str]):
-    """A dict with lower-case keys, which finds them in any letter case."""
-
-    def __missing__(self, name: str) -> str:
-        if name not in self:
-            raise KeyError(name)
-        return self[name.lower()]
-
-    def __contains__(self, name: object) -> bool:
-        return super().__contains__(str(name).lower())
-
-    def get(self, name: str, default: Any = None) -> Any:
-        return super().get(str(name).lower(), default)
-
-
-def plain_headers(lines: Iterable[tuple[str, str]]) -> dict[str, str]:
+def plain_headers(lines: Iterable[tuple[str, str]]) -> Headers:
     """Return the headers by lower-case name, with the values of a repeated one joined."""
     headers: dict[str, str] = {}
     for name, value in lines:
@@ -44,7 +31,7 @@ def plain_headers(lines: Iterable[tuple[str, str]]) -> dict[str, str]:
             separator = "\n" if name == "set-cookie" else ", "  # a cookie's date has a comma
             value = headers[name] + separator + value
         headers[name] = value
-    return headers
+    return Headers(headers)
 
 
 def printable(text: str) -> str:

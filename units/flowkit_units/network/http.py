@@ -17,7 +17,7 @@ from flowkit import (
     TemplatedText,
     to_text,
 )
-from flowkit_units.network.headers import FORM_TYPE
+from flowkit_units.network.headers import FORM_TYPE, plain_headers
 from flowkit_units.network.rendering import not_worth_retrying
 from flowkit_units.network.web_call import WebCall
 
@@ -126,6 +126,12 @@ class Http(WebCall):
             self.streamed(event, 0)
         else:
             self.ctx.emit("out", event)
+
+    async def stubbed(self, event: Event, result: Any) -> Any:
+        if isinstance(result, dict) and isinstance(headers := result.get("headers"), dict):
+            lines = ((name, to_text(value)) for name, value in headers.items())
+            result = {**result, "headers": plain_headers(lines)}
+        return await super().stubbed(event, result)
 
     # Making a request
 

@@ -4,9 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
-from flowkit import Event, Expression, to_json
+from flowkit import Event, Expression, Headers, to_json
 from flowkit_units.network.exchange import Reply
-from flowkit_units.network.headers import AnyCase
 from flowkit_units.network.rendering import not_worth_retrying
 from flowkit_units.network.request import Request, encode_body
 from flowkit_units.network.urls import with_params
@@ -69,11 +68,10 @@ class Pager:
         return self._events(items, reply)
 
     def _scope(self, reply: Reply) -> Event:
-        paging = self._paging
-        result = {**reply.result, "headers": AnyCase(reply.result["headers"])}
+        paging, result = self._paging, reply.result
         scope = {**self._event, paging.result_field: result, **result, "page": self.page}
         if any(each and _may_read(each, "links") for each in (paging.items, paging.next)):
-            scope["links"] = AnyCase(reply.links())
+            scope["links"] = Headers(reply.links())
         return scope
 
     def _items(self, scope: Event, reply: Reply) -> list[Any]:
