@@ -1,14 +1,27 @@
 """Reads a flow from a file in any format that flowkit can run."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from flowkit.model.draft import Draft
 from flowkit.model.flow_file import draft_from, read_document
+from flowkit.model.graph import Graph
 from flowkit.values import Problem
 
 _TODO = "$todo"  # as the importers write it; a native flow must not pay for loading them
+
+
+@dataclass
+class _ImportedDraft(Draft):
+    notes: list[str] = field(default_factory=list)
+    """What behaves differently from the original."""
+
+    def check(self, *, offline: bool = False) -> Graph:
+        graph = super().check(offline=offline)
+        graph.warnings[:0] = [Problem("", note) for note in self.notes]
+        return graph
 
 
 def load_draft(path: Path, variables: Mapping[str, Any] | None = None) -> Draft:
@@ -25,7 +38,12 @@ def draft_of(document: Any, name: str, folder: Path, subject: str = "") -> Draft
         from flowkit.importers import convert
 
         if imported := convert(document, name):
-            document = imported.document
+            draft = _native_draft(imported.document, name, folder, subject)
+            return _ImportedDraft(**vars(draft), notes=imported.notes)
+    return _native_draft(document, name, folder, subject)
+
+
+def _native_draft(document: Any, name: str, folder: Path, subject: str) -> Draft:
     unfinished = _unfinished_units(document)
     if not unfinished:
         return draft_from(document, name, folder, subject)

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 from flowkit import Flow, FlowError
 from flowkit.importers import convert, import_file
-from tests.importers.exports import assignment, export, hourly_export, mapping, orders_graph
+from tests.cli.helpers import cli
+from tests.importers.exports import assignment, export, hourly_export, mapping, orders_graph, unit
 from tests.parts import write_flow
 
 values = st.recursive(
@@ -112,3 +113,13 @@ def test_a_native_flow_is_left_alone_and_loads_no_importer(tmp_path):
     modules = subprocess.check_output([sys.executable, "-c", program, path], text=True).split()
     assert "flowkit.api.loading" in modules
     assert "flowkit.importers" not in modules
+
+
+@pytest.mark.parametrize("command", ["check", "run"])
+def test_an_export_that_is_run_as_it_is_warns_of_what_differs(tmp_path, command):
+    cells = unit("Go", "event.Tick"), mapping("It", assignment("a", "1")) | {"disabled": True}
+    path = write_flow(tmp_path, export(*cells))
+    notes, said = import_file(path).notes, cli(command, path).stderr
+    assert any("disabled" in note for note in notes)
+    assert all(f"warning: {note}" in said for note in notes)
+    assert [warning.message for warning in Flow.load(path).check()] == notes
