@@ -1,6 +1,8 @@
 """Tells the formats apart."""
 
+import json
 from codecs import BOM_UTF8
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ from flowkit.importers.crontab import from_crontab
 from flowkit.importers.devo import from_devo
 from flowkit.importers.exosphere import from_exosphere
 from flowkit.model.flow_file import parse_document, read_file
-from flowkit.values import FlowError, Problem, zone
+from flowkit.values import FlowError, Problem, quoted, zone
 
 _JSON_FORMATS = {
     "cells": ("a Devo Flow export", from_devo),
@@ -43,12 +45,23 @@ def convert(document: Any, name: str, *, timezone: str | None = None) -> Importe
         return None
     for key, (what, translate) in _JSON_FORMATS.items():
         if key in document:
+            _refuse_long_numbers(document, name)
             try:
                 return translate(document, name, timezone)
             except (msgspec.ValidationError, UnicodeError) as error:
                 reason = f"it looks like {what}, but does not fit: {error}.".replace("`", "")
                 raise FlowError([Problem("", reason)], name) from None
     return None
+
+
+def _refuse_long_numbers(document: dict[str, Any], name: str) -> None:
+    """Both products keep numbers as floats, so a longer one was typed in, and would be rounded."""
+
+    def refuse(number: Decimal) -> None:
+        reason = f"{quoted(str(number))} does not fit a float. Round it, or write it as text."
+        raise FlowError([Problem("", reason)], name)
+
+    json.dumps(document, default=refuse)
 
 
 def _refuse(document: Any) -> Imported:

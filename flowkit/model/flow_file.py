@@ -13,7 +13,7 @@ from flowkit.model.draft import Draft
 from flowkit.model.limits import MIB
 from flowkit.model.registry import unit_class
 from flowkit.model.unit import Unit
-from flowkit.values import MAX_DEPTH, FlowError, Problem, did_you_mean
+from flowkit.values import MAX_DEPTH, FlowError, Problem, did_you_mean, read_fraction
 
 FORMAT_VERSION = 1
 
@@ -67,7 +67,12 @@ def parse_document(data: bytes | str) -> tuple[Any, list[Problem]]:
         return made
 
     try:
-        document = json.loads(data, object_pairs_hook=as_dict, parse_constant=_refuse_constant)
+        document = json.loads(
+            data,
+            object_pairs_hook=as_dict,
+            parse_float=read_fraction,
+            parse_constant=_refuse_constant,
+        )
         return document, [
             Problem(f"{where}.{key}".lstrip(".").removeprefix("units."), "is written twice.")
             for where, value in _containers(document, "", 1)
@@ -79,6 +84,8 @@ def parse_document(data: bytes | str) -> tuple[Any, list[Problem]]:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise ValueError(f"line {line} is not UTF-8. Save the file in that encoding.") from None
+    except ArithmeticError:
+        raise ValueError("a number in it has too large an exponent.") from None
     except RecursionError:
         raise ValueError(f"it nests deeper than {MAX_DEPTH} levels.") from None
 

@@ -1,5 +1,6 @@
 import contextlib
 import json
+from decimal import Decimal
 
 import pytest
 from hypothesis import given, settings
@@ -238,3 +239,28 @@ def test_any_settings_give_a_flow_or_its_problems(tmp_path_factory, kind, data):
     path = write_flow(tmp_path_factory.getbasetemp(), json.dumps(document), f"{kind}.json")
     with contextlib.suppress(FlowError):
         assert Flow.load(path).name == kind
+
+
+@pytest.mark.parametrize("number", ["1234567890.123456789012", "1e-400", "1e400"])
+def test_a_number_that_no_float_holds_keeps_its_digits(tmp_path, number):
+    units = {
+        "Go": {"type": "Tick", "fields": {"plain": "N", "nested": ["N"], "filled": "#{RATE}"}},
+        "Add": {"type": "Map", "set": {"computed": "#{RATE} * 1", "short": 0.1}},
+    }
+    document = {"variables": {"RATE": "N"}, "units": units, "links": ["Go -> Add"]}
+    flow = Flow.load(write_flow(tmp_path, json.dumps(document).replace('"N"', number)))
+    events, exact = collect(flow, "Add.out"), Decimal(number)
+    flow.run()
+    expected = {"plain": exact, "nested": [exact], "filled": exact, "computed": exact, "short": 0.1}
+    assert [{name: event[name] for name in expected} for event in events] == [expected]
+
+
+def test_a_setting_that_is_a_float_takes_a_long_number(tmp_path):
+    unit = '{"type": "Command", "argv": ["true"], "retry": {"exponent": 1.41421356237309504880}}'
+    flow = Flow.load(write_flow(tmp_path, f'{{"units": {{"Run": {unit}}}}}'))
+    assert flow.draft.check().units["Run"].retry.exponent == 2**0.5
+
+
+def test_a_number_past_any_range_is_refused(tmp_path):
+    with pytest.raises(FlowError, match="too large an exponent"):
+        Flow.load(write_flow(tmp_path, '{"variables": {"A": 1e99999999999999999999}}'))
