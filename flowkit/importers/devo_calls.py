@@ -104,10 +104,7 @@ def http(conf: Conf) -> Settings:
     if retries := conf.take("maxRetries|retries", int, 0):
         pause = conf.take("delayBetweenRetries|retryDelay", int, 0)
         settings["retry"] = {"max_retries": retries, "strategy": "fixed", "delay": f"{pause}s"}
-        conf.note(
-            "Devo retries any status outside 2xx, and Http only 408, 429 and 5xx. "
-            'To retry others, link "error" back to "in" through a Filter and a Delay.'
-        )
+        settings["retry_statuses"] = ["3xx", "4xx", "5xx"]
     reply = f"get('{_REPLY}', {{}})"  # a dry run has none
     parts = {
         conf.take("responseField(Name)?", str, ""): f"str(coalesce({reply}.get('body'), ''))",

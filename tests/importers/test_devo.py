@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from aiohttp import web
 
 from flowkit import Flow, FlowError
 from flowkit.importers import convert, import_file
@@ -211,7 +212,6 @@ CALL = {"schema": "http", "host": "127.0.0.1", "method": "GET"}
     ("cell", "says"),
     [
         (unit("It", "devo.DevoSink", table="my.app.a", autoRefreshTableColumns=True), "columns"),
-        (unit("It", "http.HttpCall", **CALL, retries=2), "any status outside 2xx"),
         (unit("It", "http.HttpCall", **CALL), "30 s"),
         (unit("It", "http.HttpCall", **CALL, followRedirects=False), '"followRedirects"'),
         (mapping("It", assignment("a", "b", "java.lang.Long")), "keeps its type"),
@@ -231,3 +231,15 @@ def test_decimal_arithmetic_is_exact_and_takes_the_declared_type(tmp_path):
         assert repr(bench.take("It.out")) == repr(
             [{"n": 100, "Long": 29, "Double": 29.0, "String": "29.00"}]
         )
+
+
+def test_an_http_call_retries_any_status_outside_2xx(tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    statuses = iter([404, 304, 500, 200])
+    with HttpServer(lambda request: web.Response(status=next(statuses))) as server:
+        conf = CALL | {"host": server.url.partition("//")[2], "retries": 3}
+        with Bench(
+            Flow.load(write_flow(tmp_path, export(unit("It", "http.HttpCall", **conf))))
+        ) as bench:
+            bench.send("It.in", {})
+            assert (len(bench.take("It.out")), len(server.requests)) == (1, 4)

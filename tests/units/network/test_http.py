@@ -466,3 +466,29 @@ def test_a_stubbed_reply_has_headers_like_a_real_one(tmp_path):
     }
     flow = chain(tmp_path, more={"tests": [test | {"steps": steps}]}, **units)
     assert "1 passed" in cli("test", flow).output
+
+
+@pytest.mark.parametrize(
+    ("statuses", "retried"),
+    [([409], {409}), (["4xx", 503], {404, 409, 429, 503}), (["5xx"], {500, 503, 999}), ([], set())],
+)
+@pytest.mark.parametrize("paging", [{}, {"next": "'?later' if page == 1 else null"}])
+def test_only_the_chosen_statuses_are_retried(serve, statuses, retried, paging):
+    def answer(request):
+        fails = "later" in request.query or not paging
+        return web.Response(status=int(request.path[1:]) if fails else 200)
+
+    server, every = serve(answer), [404, 409, 429, 500, 503, 999]
+    settings = {"retry": {"max_retries": 1}, "retry_statuses": statuses, **paging}
+    with Bench(Http(url=server.url + "/{{ status }}", **settings)) as bench:
+        bench.send("in", *({"status": status} for status in every))
+        bench.advance("1m")
+        assert len(bench.take("error")) == len(every)
+    asked = [int(each.target[1:4]) for each in server.requests]
+    assert {status for status in every if asked.count(status) == 2 + bool(paging)} == retried
+
+
+@pytest.mark.parametrize("status", [200, "2xx", "often"])
+def test_a_status_that_is_no_failure_cannot_be_retried(status):
+    with pytest.raises(FlowError, match="retry_statuses"):
+        Bench(Http(url="http://127.0.0.1", retry_statuses=[status]))

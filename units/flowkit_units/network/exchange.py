@@ -31,7 +31,6 @@ from flowkit_units.network.urls import web_address
 
 _MOST_REDIRECTS = 10
 _REDIRECTS = (301, 302, 303, 307, 308)
-_WORTH_RETRYING = (408, 429)
 _NOT_SERVED = (*_REDIRECTS, 401, 408, 429, 503)
 _OVER_HEADER_LIMITS = re.compile("Too many headers|Got more than")
 _BYTES_OF_A_REFUSAL = 16 * 1024
@@ -215,7 +214,7 @@ def _refused(request: Request, response: aiohttp.ClientResponse, text: str) -> C
         what += f": {said}"
     return request.failure(
         what,
-        permanent=status < 500 and status not in _WORTH_RETRYING,
+        permanent=min(status, 599) not in request.retry_statuses,  # RFC 9110: 600 and up is 5xx
         retry_after=_retry_after(response.headers.get("Retry-After", "")),
     )
 

@@ -19,6 +19,7 @@ from flowkit import (
 )
 from flowkit_units.network.headers import FORM_TYPE, plain_headers
 from flowkit_units.network.rendering import not_worth_retrying
+from flowkit_units.network.statuses import WORTH_RETRYING, Status, expanded
 from flowkit_units.network.web_call import WebCall
 
 if TYPE_CHECKING:
@@ -64,6 +65,8 @@ class Http(WebCall):
     """A call that has more pages than this fails."""
     timeout: Duration | None = "30s"
     """How long one request, with its redirects, may take."""
+    retry_statuses: list[Status] = WORTH_RETRYING
+    """The statuses that `retry` applies to, each a number or a class. Any other fails at once."""
 
     outputs = ("out", "end")
 
@@ -96,6 +99,7 @@ class Http(WebCall):
         self._header_values = template(self.headers)  # as text, a null would be the word "null"
         self._body = template(self.body)
         self._method = self.method or ("GET" if self.body is None else "POST")
+        self._retry_statuses = expanded(self.retry_statuses)
 
     @property
     def _paged(self) -> bool:
@@ -159,7 +163,9 @@ class Http(WebCall):
         if self.body is not None:
             usual = "text/plain; charset=utf-8" if isinstance(body, str) else "application/json"
             data = encode_body(body, headers.setdefault("Content-Type", usual))
-        return Request(self._method, url, headers, data, url.origin(), self.url)
+        return Request(
+            self._method, url, headers, data, url.origin(), self.url, self._retry_statuses
+        )
 
     # Paging
 

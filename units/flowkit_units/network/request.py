@@ -1,7 +1,7 @@
 """An HTTP request, and messages about its failure that quote no secret."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Any
@@ -11,6 +11,7 @@ from yarl import URL
 
 from flowkit import CallError, to_json
 from flowkit_units.network.headers import FORM_TYPE
+from flowkit_units.network.statuses import WORTH_RETRYING, expanded
 from flowkit_units.network.urls import query_pairs, web_address, without_secrets
 
 _LONGEST_EXCERPT = 200
@@ -27,6 +28,7 @@ class Request:
     """The origin that the flow named. The headers and the body are for it alone."""
     written_url: str
     """The URL as the flow's author wrote it, which decides how much of a path messages show."""
+    retry_statuses: Container[int] = expanded(WORTH_RETRYING)
 
     @property
     def cross_origin(self) -> bool:
