@@ -9,10 +9,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from flowkit.api.flow import Flow
     from flowkit.cron import Schedule
-    from flowkit.engine.options import Result
+    from flowkit.engine.mode import Result
     from flowkit.expressions import Expression, Template
     from flowkit.model.call import Call, CallError, Retry
-    from flowkit.model.context import Context, Lane, Lines, Shard, Table
+    from flowkit.model.context import Context
     from flowkit.model.copies import copied
     from flowkit.model.kinds import (
         Aggregation,
@@ -27,9 +27,12 @@ if TYPE_CHECKING:
         Zone,
     )
     from flowkit.model.limits import Limits, Positive
+    from flowkit.model.lines import DecodedLines, Lines
+    from flowkit.model.protocols import Claim, Scheduled, Shard, TakesEncoded
     from flowkit.model.registry import unit_class
+    from flowkit.model.state import EARLIEST, LATEST, DelayQueue, Queue, Table, Watermark
     from flowkit.model.step import Assign, Divert, Feed, Keep, Operation, Remove, Step, TimeField
-    from flowkit.model.unit import Claim, Unit
+    from flowkit.model.unit import Unit
     from flowkit.store.address import DatabaseUrl
     from flowkit.values import (
         Event,
@@ -39,10 +42,12 @@ if TYPE_CHECKING:
         Pattern,
         Problem,
         RunError,
+        check_fits,
         check_storable,
         describe_error,
         did_you_mean,
         duration,
+        exact_sum,
         from_json,
         in_words,
         instant,
@@ -59,15 +64,10 @@ if TYPE_CHECKING:
 else:
     _MODULES_LIGHTEST_FIRST = (
         *("values", "cron", "expressions"),
-        *("model.copies", "model.limits", "model.kinds", "model.context", "model.step"),
-        *(
-            "model.unit",
-            "model.call",
-            "model.registry",
-            "store.address",
-            "engine.options",
-            "api.flow",
-        ),
+        *("model.copies", "model.limits", "model.kinds", "model.lines", "model.state"),
+        *("model.protocols", "model.context", "model.step"),
+        *("model.unit", "model.call", "model.registry"),
+        *("store.address", "engine.mode", "api.flow"),
     )
 
     def __getattr__(name: str) -> object:
@@ -82,6 +82,8 @@ else:
 
 
 __all__ = [
+    "EARLIEST",
+    "LATEST",
     "Aggregation",
     "Assign",
     "Call",
@@ -89,6 +91,8 @@ __all__ = [
     "Claim",
     "Context",
     "DatabaseUrl",
+    "DecodedLines",
+    "DelayQueue",
     "Divert",
     "Duration",
     "Event",
@@ -102,7 +106,6 @@ __all__ = [
     "Headers",
     "Instant",
     "Keep",
-    "Lane",
     "Limits",
     "Lines",
     "MakesFields",
@@ -111,25 +114,31 @@ __all__ = [
     "Pattern",
     "Positive",
     "Problem",
+    "Queue",
     "Remove",
     "Result",
     "Retry",
     "RunError",
     "Schedule",
+    "Scheduled",
     "Shard",
     "Step",
     "Table",
+    "TakesEncoded",
     "Template",
     "Templated",
     "TemplatedText",
     "TimeField",
     "Unit",
+    "Watermark",
     "Zone",
+    "check_fits",
     "check_storable",
     "copied",
     "describe_error",
     "did_you_mean",
     "duration",
+    "exact_sum",
     "from_json",
     "in_words",
     "instant",

@@ -37,11 +37,23 @@ def pytest_make_collect_report():
     return fail_if_skipped_in_ci((yield))
 
 
+def pytest_addoption(parser):
+    parser.addoption("--plain", action="store_true", help="run flows without the optimisers")
+
+
+def pytest_collection_modifyitems(config, items):
+    """A test of the optimisers themselves means nothing without them."""
+    if config.getoption("--plain"):
+        items[:] = [item for item in items if not item.get_closest_marker("optimized")]
+
+
 @pytest.fixture(autouse=True)
-def _without_flowkit_variables(monkeypatch):
+def _without_flowkit_variables(monkeypatch, request):
     for name in list(os.environ):
         if name.startswith("FLOWKIT_"):
             monkeypatch.delenv(name)
+    if request.config.getoption("--plain"):
+        monkeypatch.setenv("FLOWKIT_OPTIMIZE", "0")
 
 
 @pytest.fixture

@@ -3,8 +3,8 @@
 from datetime import datetime
 from typing import Any
 
-from flowkit.api import dead_letters
-from flowkit.api.operating import backfills_of
+from flowkit.ops import dead_letters
+from flowkit.ops.operating import backfills_of
 from flowkit.store import Store, open_store
 from flowkit_editor.flow_text import FlowText
 from flowkit_editor.messages import LETTERS_SHOWN, Letter

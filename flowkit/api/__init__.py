@@ -1,1 +1,1 @@
-"""flowkit from Python: `Flow`, embedding with reactivex, and the test bench."""
+"""flowkit from Python: `Flow`, and embedding with reactivex."""

@@ -69,7 +69,7 @@ class _ReadAhead(ExitStack):
         self._batches: queue.SimpleQueue[list[Event]] = queue.SimpleQueue()
         self._run = run = self.enter_context(launched(graph, {}))
         run.observe(output, self._batches.put)
-        run.reader_has_room = lambda: self._batches.qsize() < _BATCHES_AHEAD
+        run.driver.reader_has_room = lambda: self._batches.qsize() < _BATCHES_AHEAD
         self._result = in_background(lambda: run_to_end(run.execute()))
         self._result.add_done_callback(lambda _: self._batches.put([]))
         self.callback(run.stop, grace=0)

@@ -19,7 +19,7 @@ from flowkit.api.loading import load_draft
 from flowkit.api.observers import Observers
 from flowkit.api.operators import Operator, graph_operator
 from flowkit.api.threads import in_background, loop_is_running, run_to_end
-from flowkit.engine.options import Result
+from flowkit.engine.mode import Result
 from flowkit.engine.run import Run
 from flowkit.model.copies import copied_event
 from flowkit.model.draft import Draft
@@ -152,7 +152,7 @@ class Flow:
         invocation = self._current
         while invocation and not invocation.result.done():
             run = self._run_of(invocation)
-            if run and (invocation.waits_for_caller or not run.inbox.full):
+            if run and (invocation.waits_for_caller or not run.driver.thread_queue.full):
                 run.send(target, [event])
                 return
             time.sleep(0.001)

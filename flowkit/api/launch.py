@@ -9,9 +9,12 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 from flowkit.engine.clock import Clock, VirtualClock
-from flowkit.engine.options import Options
+from flowkit.engine.mode import Mode
+from flowkit.engine.optimize.passes import AllPasses
+from flowkit.engine.parallel.sharing import OtherProcesses
 from flowkit.engine.run import Run
 from flowkit.model.graph import Graph
+from flowkit.model.hooks import methods
 from flowkit.store import Store, open_store
 from flowkit.values import FlowError, Problem, did_you_mean, duration, instant, zone
 
@@ -65,6 +68,17 @@ def _as_schedules_read(graph: Graph, side: str, value: object) -> datetime:
     return first.astimezone(UTC)
 
 
+def new_run(graph: Graph, mode: Mode) -> Run:
+    """A run with all optimisers, unless FLOWKIT_OPTIMIZE is 0. Workers that are asked for stay."""
+    if os.environ.get("FLOWKIT_OPTIMIZE") != "0":
+        return Run(graph, mode, AllPasses, OtherProcesses)
+    return (
+        Run(graph, mode, workers=OtherProcesses)
+        if mode.workers or mode.cluster
+        else Run(graph, mode)
+    )
+
+
 @contextmanager
 def launched(
     graph: Graph, settings: RunSettings, *, topics: Store | None = None, **more: Any
@@ -72,7 +86,7 @@ def launched(
     """A run that is ready to `execute`, with its store open.
 
     Without state, flows that are given the same `topics` can still publish to each other.
-    `more` are further `Options`.
+    `more` are further fields of the `Mode`.
     """
     if isinstance(skip := settings.get("skip"), str):
         settings = settings | {"skip": [skip]}
@@ -88,14 +102,14 @@ def launched(
         name += f"{BACKFILL}{span[0].isoformat()}/{span[1].isoformat()}"
         clock = VirtualClock(span[0])
     if topics and not durable:
-        yield Run(graph, Options(topics, False, name, None, clock, **wishes))
+        yield new_run(graph, Mode(topics, False, name, None, clock, **wishes))
         return
     location = os.fspath(state) if durable else ":memory:"
     lease_seconds = _seconds_from("FLOWKIT_LEASE_SECONDS", 30)
     patience = _seconds_from("FLOWKIT_PATIENCE_SECONDS", 60)
     with open_store(location, patience=patience, lease_seconds=lease_seconds) as store:
         spools = _spool_folder(store, name) if durable else None
-        yield Run(graph, Options(store, durable, name, spools, clock, **wishes))
+        yield new_run(graph, Mode(store, durable, name, spools, clock, **wishes))
 
 
 def _check(graph: Graph, settings: RunSettings) -> None:
@@ -111,7 +125,7 @@ def _check(graph: Graph, settings: RunSettings) -> None:
         Problem(f"{name}.{setting}", graph.variables.scrub(message))
         for name, unit in graph.units.items()
         if not settings.get("dry_run") and name not in settings.get("skip", ())
-        for setting, message in unit.launch_problems()
+        for setting, message in methods(unit).launch_problems()
     ]
     if "@" in (name := settings.get("name") or graph.name) and (name[0] == "@" or BACKFILL in name):
         problems.append(

@@ -2,7 +2,6 @@
 
 import asyncio
 import threading
-from collections import deque
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -14,12 +13,10 @@ from reactivex.disposable import CompositeDisposable, Disposable
 
 from flowkit.api.launch import launched
 from flowkit.api.threads import complete, in_background, run_to_end
-from flowkit.engine.chains import Chain
 from flowkit.engine.run import Run
-from flowkit.engine.startup import start_units
+from flowkit.engine.units import start_units
 from flowkit.model.copies import copied_event
 from flowkit.model.graph import Endpoint, Graph
-from flowkit.model.step import Step
 from flowkit.values import Event
 
 Operator = Callable[[Observable[Event]], Observable[Event]]
@@ -37,17 +34,22 @@ def graph_operator(graph: Graph, target: Endpoint, output: Endpoint) -> Operator
         ) -> DisposableBase:
             stack = ExitStack()
             run = stack.enter_context(launched(graph, {}, held_open=True))
-            passive = not any(node.hooks or node.has_queue for node in run.flow.nodes.values())
-            feeder = (_Inline if passive else _Threaded)(run, target, output, observer)
+            run.open_units()
+            feeder = (_Threaded if _may_wait(run) else _Inline)(run, target, output, observer)
             stack.callback(feeder.dispose)
             upstream = source.subscribe(
-                feeder.on_next, observer.on_error, feeder.on_completed, scheduler=scheduler
+                feeder.on_next, feeder.on_error, feeder.on_completed, scheduler=scheduler
             )
             return CompositeDisposable(upstream, Disposable(stack.close))
 
         return reactivex.create(subscribe)
 
     return operator
+
+
+def _may_wait(run: Run) -> bool:
+    """Whether a flow may do anything but answer each event at once."""
+    return any(node.hooks or node.alarms or node.queues for node in run.nodes.values())
 
 
 class _Inline:
@@ -60,12 +62,9 @@ class _Inline:
         self._results: list[Event] = []
         self._lock = threading.Lock()
         run.observe(output, self._results.extend)
-        run.open_units()
-        start_units(run)
-        chain = _sole_chain(run, target, output)
-        self.on_next = self._through(chain) if chain else self._dispatch
+        start_units(run.driver, None)
 
-    def _dispatch(self, event: Event) -> None:
+    def on_next(self, event: Event) -> None:
         flow = self._run.flow
         try:
             with self._lock:
@@ -79,41 +78,17 @@ class _Inline:
         for result in results:
             self._observer.on_next(result)
 
-    def _through(self, chain: Chain) -> Callable[[Event], None]:
-        """Call the fused loop itself. An event that fails there is dispatched after all."""
-        loop, pass_on = chain.general, self._observer.on_next
-        unwanted = [deque[Event](maxlen=0)] * (len(chain.exits) - 1)
-
-        def redo(stage: int, event: Event, error: Exception, origin: Event) -> None:
-            self._dispatch(origin)
-
-        def on_next(event: Event) -> None:
-            passed: list[Event] = []
-            loop((event,), redo, None, *unwanted, passed)
-            if passed:
-                pass_on(passed[0])
-
-        return on_next
+    def on_error(self, error: Exception) -> None:
+        self._observer.on_error(error)
 
     def on_completed(self) -> None:
         self._observer.on_completed()
 
     def dispose(self) -> None:
-        for node in self._run.flow.nodes.values():
-            if unfinished := node.unit.close():
+        for node in self._run.nodes.values():
+            if unfinished := node.methods.close():
                 with closing(asyncio.new_event_loop()) as loop:
                     complete(loop, unfinished)
-
-
-def _sole_chain(run: Run, target: Endpoint, output: Endpoint) -> Chain | None:
-    """The row of Steps that leads from the input to the output, if nothing else gets its events."""
-    head, end = run.flow.nodes[target.unit], run.flow.port(output)
-    if not isinstance(head.unit, Step):
-        return None
-    chain = run.flow.chains.starting_at(head)
-    *others, last = chain.exits
-    elsewhere = chain.feeds or end.targets or any(each.wanted for each in others)
-    return None if elsewhere or chain.nodes[-1].ports[last.port] is not end else chain
 
 
 class _Threaded:
@@ -124,17 +99,25 @@ class _Threaded:
     ) -> None:
         self._run, self._target, self._observer = run, target, observer
         self._at_rest = threading.Event()
+        self._error: Exception | None = None
         self._thread: threading.Thread | None = None
         run.observe(output, self._pass_on)
         self._result = in_background(self._execute)
 
     def on_next(self, event: Event) -> None:
-        while self._run.inbox.full and self._may_wait():
+        while self._run.driver.thread_queue.full and self._may_wait():
             self._at_rest.wait(0.001)
         try:
             self._run.send(self._target, [copied_event(event)])
         except Exception as error:
-            self._observer.on_error(error)
+            self.on_error(error)
+
+    def on_error(self, error: Exception) -> None:
+        """The run's thread passes it on, as it must not overlap a call of `on_next` there."""
+        self._error = self._error or error
+        self._run.stop(grace=0)
+        if self._may_wait():
+            self._at_rest.wait()
 
     def on_completed(self) -> None:
         """Return once the results are out, unless they have to wait for the clock."""
@@ -159,8 +142,11 @@ class _Threaded:
         try:
             run_to_end(self._run.execute())
         except Exception as error:
-            self._observer.on_error(error)
+            self._observer.on_error(self._error or error)
         else:
-            self._observer.on_completed()
+            if self._error:
+                self._observer.on_error(self._error)
+            else:
+                self._observer.on_completed()
         finally:
             self._at_rest.set()

@@ -13,7 +13,7 @@ def main() -> None:
     # An exception in the middle of an import may be swallowed or reworded, so leave without one.
     _on_signals(lambda *_: os._exit(interrupted(sys.argv[1:])))
     from flowkit.cli.group import flowkit
-    from flowkit.engine.garbage import collect_rarely
+    from flowkit.gc_tuning import collect_rarely
 
     for name in ("stdin", "stdout", "stderr"):
         if getattr(sys, name) is None:  # closed by whoever started the process

@@ -39,7 +39,7 @@ async def serving_metrics(runs: Sequence[Run], host: str, port: int) -> AsyncIte
         return web.Response(body=generate_latest(registry), headers=headers)
 
     async def health(_: web.Request) -> web.Response:
-        faults = [f"{run.options.name}: {fault}\n" for run in runs if (fault := _fault(run))]
+        faults = [f"{run.mode.name}: {fault}\n" for run in runs if (fault := _fault(run))]
         return web.Response(text="".join(faults) or "ok\n", status=503 if faults else 200)
 
     application = web.Application()
@@ -68,7 +68,7 @@ def _fault(run: Run) -> str:
 
 def _is_leading(run: Run) -> bool:
     lease = run.checkpoints.lease
-    return lease.valid if lease else not run.options.durable
+    return lease.valid if lease else not run.mode.durable
 
 
 class _Collector:
@@ -77,9 +77,9 @@ class _Collector:
 
     def collect(self) -> Iterator[Metric]:
         nodes = [
-            ([run.options.name, name], node)
+            ([run.mode.name, name], node)
             for run in self._runs
-            for name, node in run.flow.nodes.items()
+            for name, node in run.nodes.items()
             if "ctx" in vars(node.unit)  # a standby has not opened its units
         ]
         yield from _counters(nodes)
@@ -89,9 +89,9 @@ class _Collector:
             "flowkit_checkpoint_age_seconds", "Time since the last checkpoint.", labels=["flow"]
         )
         for run in self._runs:
-            active.add_metric([run.options.name], _is_leading(run))
+            active.add_metric([run.mode.name], _is_leading(run))
             if run.checkpoints.lease:
-                age.add_metric([run.options.name], run.checkpoints.age)
+                age.add_metric([run.mode.name], run.checkpoints.age)
         yield from (active, age)
 
 
@@ -108,7 +108,7 @@ def _counters(nodes: list[tuple[list[str], Node]]) -> Iterator[Metric]:
     for (labels, counted), (_, node) in zip(counts, nodes, strict=True):
         for port in dict.fromkeys(["in", *node.ports]):
             events.add_metric([*labels, port], counted.get(port, 0))
-        if "pull" in node.hooks:  # a call's "skipped" is a port
+        if "skipped" not in node.ports and node.alarms:  # a call's "skipped" is a port
             skipped.add_metric(labels, counted.get("skipped", 0))
     yield from (events, skipped)
     for name, (key, meaning) in _COUNTERS.items():
@@ -124,7 +124,7 @@ def _gauges(nodes: list[tuple[list[str], Node]]) -> Iterator[Metric]:
         if node.has_queue:
             depth.add_metric(labels, node.queued())
     yield depth
-    statuses = [(labels, node.unit.status()) for labels, node in nodes]
+    statuses = [(labels, node.methods.status()) for labels, node in nodes]
     for name, (key, meaning) in _GAUGES.items():
         family = GaugeMetricFamily(f"flowkit_{name}", meaning, labels=_UNIT)
         for labels, facts in statuses:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 
 from flowkit.cli.text import printable
 from flowkit.engine.run import Run
+from flowkit.model.hooks import defines, methods
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
@@ -47,8 +48,8 @@ class _Bars:
         self._units = {
             f"{run.graph.name}: {name}" if len(runs) > 1 else name: node.unit
             for run in runs
-            for name, node in run.flow.nodes.items()
-            if node.unit.defines("progress")
+            for name, node in run.nodes.items()
+            if defines(node.unit, "progress")
         }
 
     async def keep_drawing(self) -> None:
@@ -71,7 +72,7 @@ class _Bars:
 
     def _draw(self) -> None:
         opened = ((label, unit) for label, unit in self._units.items() if "ctx" in vars(unit))
-        under_way = [(label, work) for label, unit in opened if (work := unit.progress())]
+        under_way = [(label, work) for label, unit in opened if (work := methods(unit).progress())]
         shown = dict(under_way[:_MOST_BARS])
         if not shown:
             self.erase()

@@ -12,7 +12,7 @@ from flowkit.api.threads import run_to_end
 from flowkit.cli.exits import Exit
 from flowkit.cli.signals import stopping_on_signals
 from flowkit.cli.summary import summarise
-from flowkit.engine.options import Result
+from flowkit.engine.mode import Result
 from flowkit.engine.run import Run
 
 
@@ -62,7 +62,7 @@ def _in_turn(runs: Sequence[Run]) -> list[list[Run]]:
     listeners = [
         run
         for run in runs
-        if run.options.due and any(unit.defines("serve") for unit in run.graph.units.values())
+        if run.mode.due and any("serve" in node.hooks for node in run.nodes.values())
     ]
     return [[run for run in runs if run not in listeners], *([run] for run in listeners)]
 

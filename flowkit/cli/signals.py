@@ -22,7 +22,7 @@ def stopping_on_signals(runs: Sequence[Run]) -> Iterator[None]:
     deadlines: list[threading.Timer] = []
 
     def announce() -> None:
-        if any(run.flow.calling for run in runs):
+        if any(run.driver.busy_calls() for run in runs):
             log.info("Stopping once the calls under way have ended. Ctrl-C again gives them up.")
 
     def stop(grace: float, next_handler: Callable[..., None] | signal.Handlers) -> None:

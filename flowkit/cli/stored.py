@@ -8,9 +8,9 @@ from typing import NamedTuple
 import click
 
 from flowkit.api.loading import load_draft
-from flowkit.api.operating import stored_variables
 from flowkit.cli.options import state_of
 from flowkit.model.draft import Draft
+from flowkit.ops.operating import stored_variables
 from flowkit.store import Store, open_store
 
 

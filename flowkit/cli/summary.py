@@ -4,16 +4,16 @@ from collections.abc import Mapping
 
 from flowkit.cli.logs import log
 from flowkit.cli.text import columns, counted, counts_text, dim, moment_text
-from flowkit.engine.options import Result
+from flowkit.engine.mode import Result
 from flowkit.engine.run import Run
 
 _MOST_UNITS = 30
 
 
 def summarise(run: Run, result: Result, seconds: float) -> None:
-    options, letters = run.options, run.flow.failures.made
+    mode, letters = run.mode, run.failures.made
     facts = {
-        "flow": options.name,
+        "flow": mode.name,
         "finished": result.finished,
         "held_elsewhere": result.held_elsewhere,
         "seconds": round(seconds, 3),
@@ -23,24 +23,24 @@ def summarise(run: Run, result: Result, seconds: float) -> None:
     }
     extra = {"facts": facts, "details": _table(result.counts)}
     log.info("%s", _headline(run, result, seconds), extra=extra)
-    if options.due and result.next_due:
+    if mode.due and result.next_due:
         log.info("Come back at %s.", moment_text(result.next_due))
-        if not (options.durable or options.dry_run):
+        if not (mode.durable or mode.dry_run):
             log.warning("No state was kept, so the next --due will not know what it has missed.")
     if letters:
-        advice = 'See them with "flowkit errors".' if options.durable else "No state keeps them."
+        advice = 'See them with "flowkit errors".' if mode.durable else "No state keeps them."
         log.warning("%s. %s", counted(letters, "dead letter"), advice)
 
 
 def _headline(run: Run, result: Result, seconds: float) -> str:
-    options, previous = run.options, run.checkpoints.previous
-    name = f'"{options.name}"'
-    if options.backfill:
+    mode, previous = run.mode, run.previous
+    name = f'"{mode.name}"'
+    if mode.backfill:
         name = f'The backfill of "{run.graph.name}"'
     took = f"{seconds:,.2f} s"
     if result.held_elsewhere:
         return f"Another process is running {name}, so this one did nothing."
-    if options.mail_only:
+    if mode.replay:
         reopened = previous and previous.finished and not result.finished
         return f"Replayed in {took}." + (" Run the flow for what it still holds." * bool(reopened))
     if previous and previous.finished and not any(result.counts.values()):
@@ -49,9 +49,9 @@ def _headline(run: Run, result: Result, seconds: float) -> str:
         return f"{name} finished in {took}, with no events."
     if result.finished:
         return f"{name} finished in {took}."
-    if options.due:
+    if mode.due:
         return f"{name} did what was due in {took}."
-    return f"{name} stopped after {took}." + (" Run it again to resume." * options.durable)
+    return f"{name} stopped after {took}." + (" Run it again to resume." * mode.durable)
 
 
 def _table(counts: Mapping[str, Mapping[str, int]]) -> list[str]:

@@ -3,47 +3,53 @@
 import asyncio
 import math
 import time
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from functools import partial
 
-from flowkit.engine.checkpoints import SECONDS_UNDER_LOAD
-from flowkit.engine.clock import SECOND, FakeClock, VirtualClock
-from flowkit.engine.node import Listening
+from flowkit.engine.calls.queue import CallQueue
+from flowkit.engine.clock import SECOND, VirtualClock
+from flowkit.engine.control.control_topic import ControlTopic
+from flowkit.engine.control.thread_queue import ThreadQueue
+from flowkit.engine.dispatch import Dispatcher
+from flowkit.engine.extensions import Workers
+from flowkit.engine.node import Listening, Node
+from flowkit.engine.progress.alarms import PullAlarm
+from flowkit.engine.state.checkpoints import SECONDS_UNDER_LOAD
+from flowkit.engine.waiting import Sleeper, Waiters
+from flowkit.model.state import LATEST
 from flowkit.values import to_micros
 
-if TYPE_CHECKING:
-    from flowkit.engine.run import Run
-
 SECONDS_FOR_CALLS_TO_END = 30
-_SECONDS_BETWEEN_YIELDS = 0.002
-_SECONDS_BETWEEN_PAUSES = 0.02
 _SECONDS_BETWEEN_CHECKPOINTS_WHILE_CALLING = 0.1
 _LONGEST_SLEEP = 1.0
 """Sleeps are short, because the wall clock may jump and the machine may be suspended."""
 
 
 class Driver:
-    def __init__(self, run: "Run") -> None:
-        self._run = run
-        self._nudged = False
-        self._sleeper: asyncio.Future[None] | None = None
-        self._turn_waiters: list[asyncio.Future[None]] = []
-        self._rest_waiters: list[asyncio.Future[None]] = []
+    def __init__(self, flow: Dispatcher, workers: Workers, sleeper: Sleeper) -> None:
+        self.flow, self.workers, self._sleeper = flow, workers, sleeper
+        self._work, self._mode, self._clock = flow.work, flow.mode, flow.mode.clock
+        self._checkpoints = flow.work.checkpoints
+        self.thread_queue = ThreadQueue(flow)
+        self.control_topic = ControlTopic(flow)
+        self.calls: dict[Node, CallQueue] = {}
+        self.pulls: dict[Node, PullAlarm] = {}
+        self.listeners: list[asyncio.Task[None]] = []
+        """The tasks that bring input from outside, which end when the run is told to stop."""
+        self.nudge = sleeper.nudge
+        self.reader_has_room: Callable[[], bool] = lambda: True
+        """Lets an observer that cannot keep up pause the sources."""
+        self.told_to_stop = False
+        self._turn_waiters, self._rest_waiters = Waiters(), Waiters()
+        self.next_turn = self._turn_waiters.add
         self._error: BaseException | None = None
-        self._launch: int | None = None
         self._deadline: float | None = None
-        """When calls are given up, once the run has been told to stop."""
-        self._last_yield = self._last_pause = 0.0
-
-    # For units and embedders
-
-    def nudge(self) -> None:
-        self._nudged = True
-        if self._sleeper is not None and not self._sleeper.done():
-            self._sleeper.set_result(None)
+        """When calls are given up, once the run is stopping."""
 
     def stop(self, grace: float = SECONDS_FOR_CALLS_TO_END) -> None:
         self._deadline = min(time.monotonic() + grace, self._deadline or math.inf)
-        self._run.cancel_background_tasks()
+        for task in self.listeners:
+            task.cancel()
 
     def check_task(self, task: asyncio.Task[None]) -> None:
         if not task.cancelled() and (error := task.exception()):
@@ -56,228 +62,202 @@ class Driver:
 
     @property
     def sources_may_go(self) -> bool:
-        held_back = self.stopping or self._run.checkpoints.behind
-        return not held_back and self._holds_lease and self._run.reader_has_room()
-
-    def horizon(self) -> int:
-        """The flow time up to which work is due."""
-        options = self._run.options
-        if not (options.due or options.mail_only):
-            return options.clock.flow_time()
-        if self._launch is None:
-            self._launch = options.clock.flow_time()
-        return self._launch
-
-    def next_turn(self) -> asyncio.Future[None]:
-        return _new_waiter(self._turn_waiters)
+        held_back = self.stopping or self._checkpoints.behind
+        return not held_back and self._checkpoints.holds_lease and self.reader_has_room()
 
     def next_rest(self) -> asyncio.Future[None]:
         """Completes once all is checkpointed, and only time or new input can bring more work."""
         self.nudge()
-        return _new_waiter(self._rest_waiters)
+        return self._rest_waiters.add()
+
+    def busy_calls(self) -> list[CallQueue]:
+        return [queue for node in self._work.calling if (queue := self.calls[node])]
+
+    async def settle(self) -> None:
+        """Commit until nothing is left unsaved."""
+        while self._checkpoints.wanted or self._checkpoints.under_way:
+            self._checkpoint_after(0)
+            await self._checkpoints.wait()
+            self._checkpoints.conclude()
+            self.flow.drain()
 
     # The loop
 
     async def drive(self) -> bool:
         """Take turns until the run ends, and say whether it finished."""
-        run = self._run
         while True:
             if self._turn():
                 self._checkpoint_after(SECONDS_UNDER_LOAD)
-                await self._yield_now_and_then()
-            elif self.stopping and self._calls_have_ended() and run.inbox.close_if_empty():
+                await self._sleeper.let_others_run(at_once=bool(self._work.calling))
+            elif self.stopping and self._calls_have_ended() and self.thread_queue.close_if_empty():
                 await self._give_up_calls()
                 return False
             elif self._advance_virtual_time():
                 self._checkpoint_after(SECONDS_UNDER_LOAD)
-                await self._yield_now_and_then()
+                await self._sleeper.let_others_run(at_once=False)
             elif self._calls_running():
-                self._checkpoint_after(self._seconds_between_checkpoints_while_calling())
+                # Few calls should be repeated after a kill, but a full queue is costly to store.
+                affordable = min(20 * self._checkpoints.cost, SECONDS_UNDER_LOAD)
+                self._checkpoint_after(max(_SECONDS_BETWEEN_CHECKPOINTS_WHILE_CALLING, affordable))
                 await self._sleep()
-            elif run.checkpoints.wanted or run.checkpoints.under_way:
+            elif self._checkpoints.wanted or self._checkpoints.under_way:
                 self._checkpoint_after(0)
                 await self._sleep()
             elif not self._may_end():
-                self._rest()
+                if isinstance(self._clock, VirtualClock) and self._clock.limit is not None:
+                    self._clock.advance_to(self._clock.limit)
+                self._rest_waiters.release()
                 await self._sleep()
-            elif not await run.mailbox.fetch() and run.inbox.close_if_empty():
-                return not any(node.unfinished for node in run.flow.nodes.values())
+            elif not await self.control_topic.fetch() and self.thread_queue.close_if_empty():
+                return not any(node.unfinished for node in self.flow.nodes.values())
 
     def _turn(self) -> bool:
         """Give everything that is due one go, and say whether more can be done at once."""
-        run, flow = self._run, self._run.flow
+        flow, checkpoints = self.flow, self._checkpoints
         if self._error:
             raise self._error
-        self._nudged = False
+        self._sleeper.nudged = False
+        checkpoints.conclude()
         flow.drain()
-        run.checkpoints.conclude()
-        run.mailbox.deliver()
-        busy = run.inbox.read(stopping=run.told_to_stop)
+        self.control_topic.deliver()
+        busy = self.thread_queue.read(stopping=self.told_to_stop)
         if flow.failures.at_limit and not self.stopping:
             self.stop()
-        if not self._holds_lease:
-            run.checkpoints.requested |= run.checkpoints.seconds_since_taken > _LONGEST_SLEEP
-        busy |= self.sources_may_go and self._pull_sources()
-        busy |= self._advance_calls()
+        if not checkpoints.holds_lease:
+            checkpoints.requested |= checkpoints.seconds_since_taken > _LONGEST_SLEEP
+        if self.sources_may_go:
+            busy |= self._pull_sources() | self._fire_alarms()
+        # Without a store, the calls that are queued at a stop get their chance now or never.
+        may_start = checkpoints.holds_lease and not (self.stopping and self._mode.durable)
+        for node in [each for each in self._work.calling if not each.dormant]:
+            busy |= self.calls[node].advance(may_start=may_start, stopping=self.stopping)
         if not self.stopping:
-            busy |= flow.upstream.notify()
-        _release(self._turn_waiters)
-        return busy or self._nudged
+            busy |= flow.completion.notify(flow.drain)
+        self._turn_waiters.release()
+        return busy or self._sleeper.nudged
 
     def _pull_sources(self) -> bool:
-        flow, now = self._run.flow, self.horizon()
-        flow.ready |= dict.fromkeys(flow.agenda.pop_due(now))
-        pulled = False
-        for node in list(flow.ready):
-            if node.has_room():
-                del flow.ready[node]
-                flow.lane = node.lane
-                node.work(now)
-                flow.drain()
-                pulled = True
+        pulled, ahead = False, []
+        for node in list(self._work.ready):
+            if node not in self.pulls:  # a schedule that has yet to say when it is next due
+                self._pull(node)
+            elif node.has_room():
+                if self.flow.completion.is_ahead(node):
+                    ahead.append(node)
+                else:
+                    self._pull(node)
+                    pulled = True
+        if ahead and not pulled and all(queue.stalled for queue in self.busy_calls()):
+            self._pull(ahead[0])  # those that it would wait for are not moving
+            return True
         return pulled
 
-    def _advance_calls(self) -> bool:
-        run = self._run
-        # Without a store, the calls that are queued at a stop get their chance now or never.
-        may_start = self._holds_lease and not (self.stopping and run.options.durable)
-        busy = False
-        for node in list(run.flow.calling):
-            if node.calls is not None and not node.dormant:
-                busy |= node.calls.advance(may_start=may_start)
-        return busy
+    def _pull(self, node: Node) -> None:
+        time_of_work = node.work_time
+        del self._work.ready[node]
+        if node in self.pulls:
+            node.act(partial(self._take_batch, node), time_of_work)
+        else:
+            node.wants_pull = False
+        node.reschedule()
+        self.flow.drain()
+
+    def _take_batch(self, node: Node) -> None:
+        node.wants_pull = False
+        more = ("next_shard" in node.hooks and self.workers.advance(node)) or node.methods.pull()
+        node.wants_pull |= more is True
+        self.pulls[node].at = None if isinstance(more, bool) or not more else to_micros(more)
+
+    def _fire_alarms(self) -> bool:
+        fired, horizon = False, self._clock.horizon()
+        for node, due, until in self.flow.agenda.take_due(horizon):
+            if self._clock.time_if_missed(due) is not None:
+                until = self.flow.optimizer.fast_forward(node, due, until, horizon)
+            if self._mode.backfill:
+                self._clock.advance_to(due)
+            node.touch()
+            for alarm in list(node.alarms):
+                if (at := alarm.next_due()) is not None and at <= until:
+                    alarm.fire(until)
+            node.reschedule()
+            self.flow.drain()
+            fired = True
+        return fired
 
     def _checkpoint_after(self, seconds: float) -> None:
-        checkpoints = self._run.checkpoints
+        checkpoints = self._checkpoints
         due = checkpoints.requested or checkpoints.seconds_since_taken >= seconds
         if due and checkpoints.wanted and not checkpoints.under_way:
+            self.flow.drain()
             checkpoints.take()
-
-    def _seconds_between_checkpoints_while_calling(self) -> float:
-        """Few calls should be repeated after a kill, but a full queue is costly to store."""
-        affordable = min(20 * self._run.checkpoints.cost, SECONDS_UNDER_LOAD)
-        return max(_SECONDS_BETWEEN_CHECKPOINTS_WHILE_CALLING, affordable)
 
     # Waiting
 
-    async def _yield_now_and_then(self) -> None:
-        if self._run.flow.calling or time.monotonic() - self._last_yield > _SECONDS_BETWEEN_YIELDS:
-            await asyncio.sleep(0)
-            self._last_yield = time.monotonic()
-        if self._last_yield - self._last_pause > _SECONDS_BETWEEN_PAUSES:
-            # Each brief release of the GIL restarts the wait after which other threads demand it.
-            time.sleep(1e-6)
-            self._last_pause = self._last_yield
-
     async def _sleep(self) -> None:
-        if self._nudged:
-            await asyncio.sleep(0)
-            return
-        loop = asyncio.get_running_loop()
-        self._sleeper = loop.create_future()
-        alarm = loop.call_later(self._seconds_to_sleep(), self.nudge)
-        try:
-            await self._sleeper
-        finally:
-            alarm.cancel()
-            self._sleeper = None
-
-    def _seconds_to_sleep(self) -> float:
-        run, clock = self._run, self._run.options.clock
-        waits = [_LONGEST_SLEEP]
-        if run.checkpoints.wanted and not run.checkpoints.under_way:
+        clock, waits = self._clock, [_LONGEST_SLEEP]
+        if self._checkpoints.wanted and not self._checkpoints.under_way:
             waits.append(_SECONDS_BETWEEN_CHECKPOINTS_WHILE_CALLING)
-        due = run.flow.agenda.earliest()
-        if due is not None and self.sources_may_go and not clock.virtual and self._launch is None:
+        due = self.flow.agenda.earliest()
+        if due is not None and self.sources_may_go and not (clock.virtual or self._mode.brief):
             waits.append((due - clock.wall()) / SECOND)
-        if (start := self._next_call_start()) and not isinstance(clock, FakeClock):
+        if (start := self._next_call_start()) and not clock.simulates_real_time:
             waits.append((start - clock.real_time()) / SECOND)
-        return min(waits)
-
-    def _rest(self) -> None:
-        clock = self._run.options.clock
-        if isinstance(clock, VirtualClock) and clock.limit is not None:
-            clock.advance_to(clock.limit)
-        _release(self._rest_waiters)
+        await self._sleeper.sleep(min(waits))
 
     def _advance_virtual_time(self) -> bool:
-        run, flow, clock = self._run, self._run.flow, self._run.options.clock
+        clock, work = self._clock, self._work
         if not isinstance(clock, VirtualClock) or not self.sources_may_go:
             return False
-        due = flow.agenda.earliest()
-        if isinstance(clock, FakeClock):
-            if self._calls_running() or run.checkpoints.wanted or run.checkpoints.under_way:
+        if self._mode.backfill:  # timers may reach past the end of the range
+            due = min(filter(None, (node.due for node in work.nodes.values())), default=None)
+            if work.calling or work.ready or due is None or due <= clock.horizon():
                 return False
-            due = min(filter(None, (due, self._next_call_start())), default=due)
-        elif self._order_ignores_time() and (backfill := run.options.backfill) and due is not None:
-            due = max(due, to_micros(backfill[1]))
-        elif flow.calling or flow.ready or all(n.next_due() is None for n in flow.agenda):
+            clock.fix_horizon(due)
+            return True
+        if self._calls_running() or self._checkpoints.wanted or self._checkpoints.under_way:
             return False
-        if due is None or (clock.limit is not None and due > clock.limit):
+        due = min(
+            filter(None, (self.flow.agenda.earliest(), self._next_call_start())), default=None
+        )
+        if due is None or due > (LATEST if clock.limit is None else clock.limit):
             return False
         clock.advance_to(due)
         return True
 
-    def _order_ignores_time(self) -> bool:
-        """Whether a backfill can jump to its end at once, with the same results."""
-        flow = self._run.flow
-        return flow.timeless and sum(node.next_due() is not None for node in flow.agenda) == 1
-
     # Ending
 
-    @property
-    def _holds_lease(self) -> bool:
-        lease = self._run.checkpoints.lease
-        return lease is None or lease.valid
-
     def _calls_running(self) -> bool:
-        return any(queue.running for queue in self._run.flow.call_queues())
+        return any(queue.running for queue in self.busy_calls())
 
     def _next_call_start(self) -> int | None:
-        queues = self._run.flow.call_queues()
-        return min((queue.next_start for queue in queues if queue.next_start), default=None)
+        return min(filter(None, (queue.next_start for queue in self.busy_calls())), default=None)
 
     def _may_end(self) -> bool:
-        run, flow = self._run, self._run.flow
-        if run.inbox.held_open or self.stopping or not self._holds_lease:
+        nodes = self.flow.nodes.values()
+        if self.thread_queue.held_open or self.stopping or not self._checkpoints.holds_lease:
             return False
-        if not (run.options.due or run.options.mail_only):
-            return not any(node.unfinished for node in flow.nodes.values())
-        awake = [node for node in flow.nodes.values() if not node.dormant]
-        if run.options.mail_only:
+        if not self._mode.brief:
+            return not any(node.unfinished for node in nodes)
+        awake = [node for node in nodes if not node.dormant]
+        if self._mode.replay:
             return not any(node.calls for node in awake)
         # A wait for the rate limit is part of what was due. A wait for a retry is left for later.
-        return not any(
-            node.listening is Listening.NOW or (node.calls and node.calls.awaits_rate_limit)
-            for node in awake
-        )
+        limited = (self.calls[node].awaits_rate_limit for node in awake if node.calls)
+        return not (any(limited) or any(node.listening is Listening.NOW for node in awake))
 
     def _calls_have_ended(self) -> bool:
-        run = self._run
         if self._deadline is None or time.monotonic() >= self._deadline:
             return True
         if self._calls_running():
             return False
-        start = None if run.options.durable else self._next_call_start()
-        wait = math.inf if start is None else (start - run.options.clock.real_time()) / SECOND
+        start = None if self._mode.durable else self._next_call_start()
+        wait = math.inf if start is None else (start - self._clock.real_time()) / SECOND
         return time.monotonic() + wait > self._deadline
 
     async def _give_up_calls(self) -> None:
-        flow = self._run.flow
-        if tasks := [task for queue in flow.call_queues() for task in queue.cancel()]:
+        if tasks := [task for queue in self.busy_calls() for task in queue.cancel()]:
             await asyncio.wait(tasks, timeout=1)
-        if not self._run.options.durable:
+        if not self._mode.durable:
             reason = InterruptedError("the run was stopped first, and has no state to resume from")
-            while queues := flow.call_queues():
+            while queues := self.busy_calls():
                 queues[0].abandon(reason)
-
-
-def _new_waiter(waiters: list[asyncio.Future[None]]) -> asyncio.Future[None]:
-    waiters.append(asyncio.get_running_loop().create_future())
-    return waiters[-1]
-
-
-def _release(waiters: list[asyncio.Future[None]]) -> None:
-    while waiters:
-        if not (waiter := waiters.pop()).done():
-            waiter.set_result(None)

@@ -1,25 +1,104 @@
 """A unit in a run: its ports, its state, and what it is waiting for."""
 
-from collections import Counter
-from collections.abc import Callable
-from datetime import datetime
+import logging
+from collections import Counter, deque
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-from flowkit.engine.calls import CallQueue
-from flowkit.engine.ports import Port
-from flowkit.engine.rows import Rows
-from flowkit.engine.tables import KeyedTable, Timers
-from flowkit.model.call import Call
-from flowkit.model.context import Lane
+from reactivex.abc import DisposableBase
+from reactivex.disposable import Disposable
+from reactivex.subject import Subject
+
+from flowkit.engine.batch import Batch, BatchBuilder, Lane, Origin
+from flowkit.engine.mode import Mode
+from flowkit.engine.state.checkpoints import Checkpoints
+from flowkit.engine.state.format import SUMMARIES, type_name
+from flowkit.engine.state.queue import Codec, DurableQueue
+from flowkit.engine.state.unit_state import Summary, UnitState
+from flowkit.model.graph import Graph
+from flowkit.model.hooks import defines, methods
+from flowkit.model.protocols import Scheduled
+from flowkit.model.state import Span
+from flowkit.model.step import Operation, Step
 from flowkit.model.unit import Unit
-from flowkit.values import Event, to_micros
+from flowkit.store import Checkpoint
+from flowkit.values import Event, check_storable
 
-if TYPE_CHECKING:
-    from flowkit.engine.dataflow import Dataflow
+log = logging.getLogger("flowkit")
 
-TIMERS_PER_TURN = 1024
+_HOOKS = ("pull", "serve", "timer", "caught_up", "finish", "committed", "queued", "next_shard")
+_BYTES_THAT_STATUS_LOADS = 128 * 1024
+_AFTER_COMMIT = "@after_commit"
+
+
+@dataclass
+class Worklist:
+    """What the nodes of a run share, and what they have left for the engine to do."""
+
+    graph: Graph
+    mode: Mode
+    checkpoints: Checkpoints
+    nudge: Callable[[], None]
+    """Tells the driver that there is something to do."""
+    nodes: dict[str, "Node"] = field(default_factory=dict)
+    outbox: list["Port"] = field(default_factory=list)
+    """The ports with events that have been emitted and not yet published."""
+    deliveries: deque[tuple["Node", str, Batch, int]] = field(default_factory=deque)
+    """Batches on their way to an input, each with how often it has circled a cycle."""
+    ready: dict["Node", None] = field(default_factory=dict)
+    """The units that want to be pulled, in the order of their turns."""
+    calling: dict["Node", None] = field(default_factory=dict)
+    rescheduled: dict["Node", None] = field(default_factory=dict)
+    """The units whose next due time may have changed."""
+
+
+class Port:
+    """An output: a reactivex Subject of batches, to which links and observers subscribe."""
+
+    def __init__(self, node: "Node", name: str) -> None:
+        self.node, self.name = node, name
+        self.subject: Subject[Batch] = Subject()
+        self.targets: list[tuple[Node, str]] = []
+        """The linked units, each with its input."""
+        self.in_order = False
+        """Whether some link takes its events one at a time: see `ordered_delivery`."""
+        self.observers = 0
+        self.pending = BatchBuilder()
+        self.count = 0
+
+    @property
+    def wanted(self) -> bool:
+        return bool(self.targets or self.observers)
+
+    def emit(self, events: list[Event], origin: Origin) -> None:
+        if events:
+            if not self.pending.events:
+                self.node.work.outbox.append(self)
+                self.node.work.nudge()
+            self.pending.extend(events, origin)
+
+    def observe(
+        self, on_events: Callable[[list[Event]], object], on_change: Callable[[], None]
+    ) -> DisposableBase:
+        def guarded(batch: Batch) -> None:
+            try:
+                on_events(batch.events)
+            except Exception:  # raising would keep the batch from the links after this observer
+                log.exception("An observer of %s.%s failed.", self.node.name, self.name)
+
+        def leave() -> None:
+            subscription.dispose()
+            self.observers -= 1
+            on_change()
+
+        subscription = self.subject.subscribe(guarded)
+        self.observers += 1
+        on_change()
+        return Disposable(leave)
 
 
 class Listening(Enum):
@@ -31,238 +110,255 @@ class Listening(Enum):
     """It has returned because of `--due`, which is no end of its input."""
 
 
-class Node:
-    def __init__(self, flow: "Dataflow", name: str, unit: Unit) -> None:
-        self.flow = flow
-        self.name = name
-        self.unit = unit
-        self.hooks = _hooks_of(type(unit))
-        self.muted = name in flow.options.skip
+class Alarm(Protocol):
+    """Something that a unit does at a flow time: a timer, a tick, or a move of its watermark."""
 
-        # Links
+    keeps_running: bool
+    """False if it only tidies up, so that the run may finish before it fires."""
+
+    def next_due(self) -> int | None: ...
+    def fire(self, until: int) -> None: ...
+
+    def waits_for_backlog(self) -> bool:
+        """Whether input that is still on its way could call it off."""
+
+
+class Calls(Protocol):
+    """The events that a calling unit has yet to pass on."""
+
+    @property
+    def time(self) -> int | None:
+        """When the oldest would be done in a live run, if it is catching up."""
+
+    @property
+    def stalled(self) -> bool:
+        """Whether nothing will happen before a retry."""
+
+    def hold(self) -> None:
+        """From any thread: start no further call before the engine's next turn."""
+
+    def __len__(self) -> int: ...
+
+
+class Node:
+    def __init__(self, work: Worklist, name: str, unit: Unit) -> None:
+        self.work, self.name, self.unit = work, name, unit
+        self.methods = methods(unit)
+        """The unit, for calling its hooks."""
+        self.hooks = frozenset(hook for hook in _HOOKS if defines(unit, hook))
+        if isinstance(unit, Scheduled):  # it is pulled by its alarm, at the times that it names
+            self.hooks -= {"pull"}
+        self.muted = name in work.mode.skip
         self.ports = {port: Port(self, port) for port in unit.output_ports()}
-        self.feeds = 0
-        """How many links lead here."""
+        self.handlers: dict[str, Callable[[list[Event]], object]] = {}
         self.fed_from_outside = False
         """Whether an embedder may yet send it events."""
-        self.lane: Lane = (name,)
-        """The lane of what this unit emits of its own accord."""
         self.received = 0
         self.counters: Counter[str] = Counter()
 
-        # Work of its own
-        self.begun = False
-        """Whether `begin` has been called, in this invocation or an earlier one of the run."""
+        self.own_origin = self.origin = Origin((name,))
+        """That of what the unit emits by itself, and that of the event which it is handling."""
+        self.handling: list[Event] | None = None
+        self.input_time: int | None = None
+        """The `Origin.time` of its latest input."""
+        self.fed_by: set[Lane] = set()
+
         self.dormant = False
         """In a replay: whether its work waits for the next run, since no event has reached it."""
-        self.pull: Callable[[], bool | datetime] = unit.pull
         self.wants_pull = False
-        self.pull_at: int | None = None
         self.listening = Listening.NO
-        self.timers: Timers | None = None
-        self.calls: CallQueue | None = None
+        self.alarms: list[Alarm] = []
+        self.due: int | None = None
+        """When the first of the alarms that keep the run going fires."""
+        self.calls: Calls | None = None
+        self.queues: list[DurableQueue[Any]] = []
+        """Its queues that hold events."""
+        self.timed_holds: list[tuple[Callable[[], Span | None], bool]] = []
+        """What it holds until a known time, and whether it may release that in another order."""
 
-        # State
-        self.saved: dict[str, dict[str, Any]] = {}
-        """Restored tables that the unit has not asked for yet."""
-        self.tables: dict[str, KeyedTable[Any]] = {}
+        self.on_flush: list[Callable[[], object]] = []
         self.snapshots = self.commits = 0
         """How many checkpoints it has been part of, and how many of those are safe."""
-        self.before_commit: list[Callable[[], object]] = []
-        self.after_commit: list[Callable[[], object]] = []
+        self.after_commit: DurableQueue[tuple[str, list[Event]]] | None = None
+        self._committing = 0
+        """How many items of `after_commit` the checkpoint under way has."""
+        self.attach(UnitState(name, Summary(type_name(unit)), work.graph, work.mode))
 
-    def open(self) -> None:
-        if "timer" in self.hooks:
-            self.timers = Timers(self.table("@timers"))
-        if isinstance(self.unit, Call):
-            self.calls = CallQueue(self, self.unit)
-        self.unit.open()
+    def attach(self, state: UnitState) -> None:
+        self.state, state.on_change = state, self.touch
+        self.earlier_counts, self.was_stored = state.summary.counts, state.summary.begun
+        self.fed_by = set(map(tuple, state.summary.fed_by))
 
-    def table(self, name: str) -> KeyedTable[Any]:
-        if name not in self.tables:
-            limit = self.flow.graph.limits.keys
-            values = self.saved.pop(name, {})
-            self.tables[name] = KeyedTable(values, limit, self.flow.encode_state, self.touch)
-        return self.tables[name]
-
-    def touch(self) -> None:
-        """Have this unit take part in the next checkpoint."""
-        self.flow.touched[self] = None
-
-    @property
-    def is_fed(self) -> bool:
-        return self.feeds > 0 or self.name in self.flow.failures.alert_branch
+    def queue(self, name: str, codec: Codec, *, holds_events: bool = True) -> DurableQueue[Any]:
+        queue = DurableQueue[Any](self, self.state.table(name), codec, holds_events)
+        self.on_flush.append(queue.flush)
+        if holds_events:
+            self.queues.append(queue)
+        return queue
 
     def counts(self) -> dict[str, int]:
+        """Those of this invocation."""
         counts = {"in": self.received} if self.received else {}
-        for name, port in self.ports.items():
-            if port.count:
-                counts[name] = port.count
-        for name, amount in self.counters.items():
-            counts[name] = counts.get(name, 0) + amount
-        return counts
+        counts |= {name: port.count for name, port in self.ports.items() if port.count}
+        return _added(counts, self.counters)
 
-    def take_counts(self) -> dict[str, int]:
-        counts, self.received = self.counts(), 0
-        self.counters.clear()
-        for port in self.ports.values():
-            port.count = 0
-        return counts
+    @cached_property
+    def operations(self) -> Sequence[Operation]:
+        """A Step's work. It is asked for when the first events come."""
+        return methods(self.unit).operations() if isinstance(self.unit, Step) else ()
 
-    def add_counts(self, counts: dict[str, int]) -> None:
-        for name, count in counts.items():
-            if name == "in":
-                self.received += count
-            elif name in self.ports:
-                self.ports[name].count += count
-            else:
-                self.counters[name] += count
-        self.touch()
+    # Input and work of its own
 
-    # Input
-
-    def receive(self, port: str, events: list[Event]) -> None:
-        if isinstance(events, Rows):
-            data, unwritable = events.encode()
-            self.unit.receive_encoded(data, len(events) - len(unwritable))
-            if not (events := unwritable):
-                return
-        if self.calls is not None:
-            self.calls.accept(events)
-            return
-        name = self.unit.handlers()[port]
-        handle = getattr(self.unit, name)
-        if name.startswith("batch_"):
-            try:
-                handle(events)
-            except Exception as error:
-                for event in events:
-                    self.flow.failures.caught(self, port, event, error)
-            return
-        for event in events:
-            try:
-                handle(event)
-            except Exception as error:
-                self.flow.failures.caught(self, port, event, error)
-
-    def note_input(self, count: int, lane: Lane) -> None:
+    def note_input(self, count: int, origin: Origin) -> None:
         self.received += count
-        self.flow.touched[self] = None
-        if self.holds_events:
-            self.lane = self.lane_after(lane)
-            if self.dormant:
-                self.dormant = False
-                self.reschedule()
-        if self.watches_upstream:
-            self.flow.upstream.watch(self)
+        self.input_time = origin.time
+        self.fed_by.add(origin.lane)
+        self.work.checkpoints.unsaved[self] = None
+        if self.dormant:
+            self.dormant = False
+            self.reschedule()
 
-    def lane_after(self, lane: Lane) -> Lane:
-        """The lane of events that came by `lane` and were held here. A cycle does not extend it."""
-        return lane[: lane.index(self.name) + 1] if self.name in lane else (*lane, self.name)
-
-    # Work of its own
-
-    def work(self, now: int) -> None:
-        """Fire the timers that are due, and pull a batch."""
+    def act(self, hook: Callable[[], object], time: int | None) -> None:
+        """Let the unit do something of its own accord, at a flow time or else now."""
         self.touch()
-        if self.timers is not None:
-            for _ in range(TIMERS_PER_TURN):
-                if (key := self.timers.pop_due(now)) is None:
-                    break
-                self._fire(key)
-        if self.wants_pull or (self.pull_at is not None and self.pull_at <= now):
-            self.wants_pull, self.pull_at = False, None
-            more = self.pull()
-            if more is True:
-                self.wants_pull = True
-            elif more:
-                self.pull_at = to_micros(more)
+        self.origin = self.own_origin if time is None else Origin((self.name,), time)
+        try:
+            hook()
+        finally:
+            self.origin = self.own_origin
+
+    def now(self) -> int:
+        time = self.origin.time
+        return self.work.mode.clock.flow_time() if time is None else time
+
+    def wake(self, time: int | None) -> None:
+        self.wants_pull, self.state.summary.wake_time = True, time
         self.reschedule()
 
     def reschedule(self) -> None:
-        if self.dormant or self.muted:
-            return
-        if self.wants_pull:
-            self.flow.make_ready(self)
-        else:
-            self.flow.agenda.book(self, self.next_due(with_tidying=True))
-
-    def next_due(self, *, with_tidying: bool = False) -> int | None:
-        if self.timers is None or not (with_tidying or self.unit.timers_keep_running):
-            return self.pull_at
-        timer = self.timers.earliest()
-        if timer is None or self.pull_at is None:
-            return self.pull_at if timer is None else timer
-        return min(timer, self.pull_at)
-
-    def _fire(self, key: str) -> None:
-        try:
-            self.unit.timer(key)
-        except Exception as error:
-            self.flow.failures.caught(self, "", {"key": key}, error)
+        self.work.rescheduled[self] = None
+        self.work.nudge()
 
     # What others wait for
 
     @property
-    def has_backlog(self) -> bool:
+    def busy(self) -> bool:
         """Whether events are on their way from here that only wait for their turn."""
-        if self.wants_pull or self.calls or self in self.flow.ready:
+        if self.wants_pull or self.calls or self.after_commit:
             return True
-        if self.listening is Listening.NOW and self.unit.behind():
+        if self.listening is Listening.NOW and self.methods.behind():
             return True
-        unsaved = self.commits < self.snapshots or self in self.flow.touched
-        return unsaved and "committed" in self.hooks
+        return "committed" in self.hooks and self.has_uncommitted_state
+
+    @property
+    def has_uncommitted_state(self) -> bool:
+        return self.commits < self.snapshots or self in self.work.checkpoints.unsaved
+
+    @property
+    def work_time(self) -> int | None:
+        """The flow time of its calls or its next pull, if they are catching up."""
+        if self.calls:
+            return self.calls.time
+        if not self.wants_pull:
+            return None
+        held = next(filter(None, self.queues), None)
+        return held.entries[0][0].time if held else self.state.summary.wake_time
+
+    @property
+    def has_backlog(self) -> bool:
+        clock = self.work.mode.clock
+        overdue = self.due is not None and self.due <= min(clock.horizon(), clock.flow_time())
+        return overdue or self.busy
 
     @property
     def unfinished(self) -> bool:
         """Whether this unit may emit without further input from the flow."""
-        listens = self.listening is not Listening.NO
-        if listens or self.fed_from_outside or self.next_due() is not None:
+        if self.listening is not Listening.NO or self.fed_from_outside or self.due is not None:
             return not self.muted
-        return self.has_backlog
+        return self.busy
 
-    def queued(self) -> int:
-        return len(self.calls) if self.calls is not None else self.unit.queued()
+    # Backpressure
 
     @cached_property
     def has_queue(self) -> bool:
-        return isinstance(self.unit, Call) or "queued" in self.hooks
+        return self.calls is not None or "queued" in self.hooks
 
-    @cached_property
-    def holds_events(self) -> bool:
-        return isinstance(self.unit, Call) or not self.hooks.isdisjoint(_HOLDING_HOOKS)
-
-    @cached_property
-    def watches_upstream(self) -> bool:
-        return not self.hooks.isdisjoint(("caught_up", "finish"))
+    def queued(self) -> int:
+        return len(self.calls) if self.calls is not None else self.methods.queued()
 
     @property
     def full(self) -> bool:
-        return self.has_queue and self.queued() >= self.flow.graph.limits.queued_events
+        return self.has_queue and self.queued() >= self.work.graph.limits.queued_events
 
     def has_room(self) -> bool:
-        """Whether the queues downstream let this unit be pulled."""
-        if not self._queues_downstream:
-            return True
+        """Whether the queues downstream let this unit emit."""
         full = [node for node in self._queues_downstream if node.full]
         if full and self.full:  # two full queues on one cycle must not wait for each other
-            return self.flow.graph.upstream(self.name).issuperset(node.name for node in full)
+            return self.work.graph.upstream(self.name).issuperset(node.name for node in full)
         return not full
-
-    def takes_input(self) -> bool:
-        """Whether an event from outside can come in. A source's `stop` need not wait."""
-        return not self.full and ("pull" in self.hooks or self.has_room())
 
     @cached_property
     def _queues_downstream(self) -> list["Node"]:
-        flow = self.flow
-        names = (flow.graph.downstream(self.name) | flow.failures.alert_branch) - {self.name}
-        return [node for node in map(flow.nodes.__getitem__, names) if node.has_queue]
+        graph = self.work.graph
+        names = (graph.downstream(self.name) | graph.alert_branch) - {self.name}
+        return [node for node in map(self.work.nodes.__getitem__, names) if node.has_queue]
+
+    # Checkpoints
+
+    def touch(self) -> None:
+        self.work.checkpoints.unsaved[self] = None
+
+    def after_commit_queue(self) -> DurableQueue[tuple[str, list[Event]]]:
+        """Events that wait for the next checkpoint, each list of them with its port."""
+        if self.after_commit is None:
+            self.after_commit = self.queue(_AFTER_COMMIT, Codec())
+        return self.after_commit
+
+    def restore_after_commit_queue(self) -> None:
+        if _AFTER_COMMIT in self.state.tables:
+            self._committing = len(self.after_commit_queue())
+
+    def flush(self) -> None:
+        self.methods.flush()
+        self.flush_queues()
+
+    def flush_queues(self) -> None:
+        for flush in self.on_flush:
+            flush()
+
+    def snapshot(self, checkpoint: Checkpoint) -> None:
+        self.snapshots += 1
+        self._committing = len(self.after_commit or ())
+        self.state.write_changes(checkpoint)
+        if self.work.mode.durable:
+            counts = _added(self.earlier_counts, self.counts())
+            fed_by = sorted(map(list, self.fed_by))
+            summary = replace(self.state.summary, counts=counts, fed_by=fed_by, status=None)
+            if self.state.stored_bytes > _BYTES_THAT_STATUS_LOADS:
+                with suppress(Exception):  # then `flowkit status` asks, and shows the fault
+                    check_storable(facts := self.status())
+                    summary.status = facts
+            data = self.work.graph.variables.pack(vars(summary))
+            checkpoint.rows.append((*SUMMARIES, self.name, data))
+
+    def committed(self) -> None:
+        self.commits += 1
+        self.state.committed()
+        if "committed" in self.hooks:
+            self.methods.committed()
+        self.emit_committed()
+
+    def emit_committed(self) -> None:
+        """Emit the events that were waiting for the last checkpoint."""
+        while self.after_commit and self._committing:
+            self._committing -= 1
+            origin, (port, events) = self.after_commit.entries[0]
+            self.after_commit.discard_first()
+            self.ports[port].emit(events, origin)
+
+    def status(self) -> Event:
+        return ({"queued": queued} if (queued := self.queued()) else {}) | self.methods.status()
 
 
-_HOLDING_HOOKS = ("pull", "serve", "timer", "committed")
-_HOOKS = (*_HOLDING_HOOKS, "caught_up", "finish", "flush", "queued", "next_shard")
-
-
-def _hooks_of(cls: type[Unit]) -> frozenset[str]:
-    return frozenset(filter(cls.defines, _HOOKS))
+def _added(counts: dict[str, int], more: dict[str, int]) -> dict[str, int]:
+    return counts | {name: counts.get(name, 0) + count for name, count in more.items()}

@@ -3,24 +3,27 @@
 import asyncio
 import inspect
 import logging
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Collection, Coroutine
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from reactivex.abc import DisposableBase
 
-from flowkit.engine import startup
-from flowkit.engine.checkpoints import Checkpoints
 from flowkit.engine.clock import SECOND
-from flowkit.engine.dataflow import Dataflow
+from flowkit.engine.dispatch import Dispatcher
 from flowkit.engine.driver import SECONDS_FOR_CALLS_TO_END, Driver
-from flowkit.engine.failures import explained
-from flowkit.engine.inbox import Inbox
-from flowkit.engine.mailbox import Mailbox
-from flowkit.engine.node import Listening, Node
-from flowkit.engine.options import Options, Result
-from flowkit.engine.workers import Workers
+from flowkit.engine.errors import Failures, explained
+from flowkit.engine.extensions import Optimizer, Workers
+from flowkit.engine.mode import Mode, Result
+from flowkit.engine.node import Listening, Node, Worklist
+from flowkit.engine.state.checkpoints import Checkpoints
+from flowkit.engine.state.format import Record
+from flowkit.engine.state.resume import Start, find_start
+from flowkit.engine.units import open_unit, start_units
+from flowkit.engine.waiting import Sleeper
 from flowkit.model.graph import Endpoint, Graph
-from flowkit.values import Event, FlowError, RunError, describe_error, to_datetime
+from flowkit.values import Event, FlowError, RunError, describe_error, pack, to_datetime
 
 log = logging.getLogger("flowkit")
 
@@ -33,29 +36,41 @@ class Run:
     Only `send`, `end_input`, `stop` and `post` may be called from other threads.
     """
 
-    def __init__(self, graph: Graph, options: Options) -> None:
-        self.graph = graph
-        self.options = options
-        self.driver = Driver(self)
-        self.flow = Dataflow(graph, options, self.driver.nudge)
-        self.checkpoints = Checkpoints(self.flow)
-        self.mailbox = Mailbox(self.flow, self.checkpoints)
-        self.workers = Workers(options, graph.folder)
-        self.inbox = Inbox(self.flow)
+    def __init__(
+        self,
+        graph: Graph,
+        mode: Mode,
+        optimizer: Callable[[Dispatcher], Optimizer] = lambda _: Optimizer(),
+        workers: Callable[[Dispatcher], Workers] = lambda _: Workers(),
+        failures: Callable[[Worklist], Failures] = Failures,
+    ) -> None:
+        self.graph, self.mode = graph, mode
+        sleeper = Sleeper()
+        self.checkpoints = Checkpoints(
+            mode, Record.begin(graph, mode.clock.flow_time()), sleeper.nudge
+        )
+        work = Worklist(graph, mode, self.checkpoints, sleeper.nudge)
+        self.nodes = work.nodes
+        self.nodes |= {
+            name: Node(work, name, x.with_attributes()) for name, x in graph.units.items()
+        }
+        self.failures = failures(work)
+        self.flow = Dispatcher(work, self.failures)
+        self.flow.optimizer = optimizer(self.flow)
+        self.driver = Driver(self.flow, workers(self.flow), sleeper)
+        self.previous: Record | None = None
+        """The record from which this invocation went on."""
         self.on_started: Callable[[], None] = lambda: None
-        self.reader_has_room: Callable[[], bool] = lambda: True
-        """Lets an observer that cannot keep up pause the sources. It then wakes them by `post`."""
-        self.told_to_stop = False
-        self._opened: list[Node] = []
-        self._tasks: list[asyncio.Task[None]] = []
-        for node in self.flow.nodes.values():
-            node.unit.prepare()
+        self.opened: list[Node] = []
+        self._spool_folder = cache(self._find_spool_folder)
+        for node in self.nodes.values():
+            node.methods.prepare()
 
     async def execute(self) -> Result:
-        self.inbox.loop = loop = asyncio.get_running_loop()
-        if self.options.duration is not None:
-            loop.call_later(self.options.duration.total_seconds(), self.stop)
-        if self.options.durable and not await self._take_lease():
+        self.driver.thread_queue.loop = loop = asyncio.get_running_loop()
+        if self.mode.duration is not None:
+            loop.call_later(self.mode.duration.total_seconds(), self.stop)
+        if self.mode.durable and not await self._take_lease():
             return Result(False, [], None, held_elsewhere=True)
         try:
             return await self._execute()
@@ -74,83 +89,93 @@ class Run:
     # From outside
 
     def send(self, target: Endpoint, events: list[Event]) -> None:
-        self.inbox.send(target, events)
+        self.driver.thread_queue.send(target, events)
 
     def end_input(self) -> None:
         """Say that nothing more will be sent, so that the run may finish."""
-        self.post(self.inbox.end_input)
+        self.post(self.driver.thread_queue.end_input)
 
     def stop(self, grace: float = SECONDS_FOR_CALLS_TO_END) -> None:
         """Stop the sources, give calls `grace` seconds to end, and checkpoint."""
-        self.told_to_stop = True
+        self.driver.told_to_stop = True
         self.post(lambda: self.driver.stop(grace))
 
     def observe(
-        self, output: Endpoint, on_batch: Callable[[list[Event]], object]
+        self, output: Endpoint, on_events: Callable[[list[Event]], object]
     ) -> DisposableBase:
-        return self.flow.port(output).observe(on_batch, self.flow.rewired)
+        return self.flow.port(output).observe(on_events, self.flow.optimizer.rewired)
 
     def post(self, action: Callable[[], object]) -> None:
         """Have something done on the engine's thread, between two turns."""
-        self.inbox.post(action)
+        self.driver.thread_queue.post(action)
 
     # Starting
 
     async def _take_lease(self) -> bool:
-        options, announced = self.options, False
-        while not (lease := await asyncio.to_thread(options.store.acquire, options.name)):
-            if options.due or options.mail_only:
+        mode, announced = self.mode, False
+        while not (lease := await asyncio.to_thread(mode.store.acquire, mode.name)):
+            if mode.brief:
                 return False
-            if not options.standby:
+            if not mode.standby:
                 advice = "Stop it, wait for it with --standby, or run beside it with --name."
-                if "://" in options.store.name:
+                if "://" in mode.store.name:
                     advice += " If it was killed, its lease runs out within 30 s."
-                raise RunError(f'Another process is already running "{options.name}". {advice}')
+                raise RunError(f'Another process is already running "{mode.name}". {advice}')
             if not announced:
-                log.info('Another process is running "%s". Standing by.', options.name)
+                log.info('Another process is running "%s". Standing by.', mode.name)
                 announced = True
             await asyncio.sleep(_SECONDS_BETWEEN_STANDBY_TRIES)
-            if self.told_to_stop:
+            if self.driver.told_to_stop:
                 return False
         self.checkpoints.lease = lease
         return True
 
-    def open_units(self) -> None:
-        """Restore the state, and open each unit. This alone has no effect outside the process."""
-        if self.options.durable:
-            self.checkpoints.restore()
-        for node in self.flow.nodes.values():
-            startup.open_unit(self, node)
-            self._opened.append(node)
+    def restore(self, *, small_only: bool = False) -> Start:
+        """Load the state. Raises a FlowError if the run would refuse to go on from it."""
+        start = find_start(self.graph, self.mode, small_only=small_only)
+        self.checkpoints.record, self.checkpoints.next = start.record, start.first_checkpoint
+        self.previous = start.previous
+        if start.previous:
+            self.mode.clock.advance_to(start.previous.flow_time)
+        self.failures.kept = self.mode.store.count_dead_letters(self.mode.name)
+        for name, state in start.units.items():
+            self.nodes[name].attach(state)
+        return start
+
+    def open_units(self, nodes: Collection[Node] | None = None) -> None:
+        """Open all units, or some. This has no effect outside the process."""
+        for node in self.nodes.values() if nodes is None else nodes:
+            open_unit(self.driver, node, self.previous, self._spool_folder)
+            self.opened.append(node)
 
     async def _execute(self) -> Result:
-        options = self.options
-        self.open_units()
-        previous = self.checkpoints.previous
-        has_mail = await self.mailbox.fetch()
-        if previous and previous.finished and not has_mail:
+        mode, driver = self.mode, self.driver
+        is_over = mode.durable and self.restore().is_over
+        if not self.opened:
+            self.open_units()
+        if not await driver.control_topic.fetch() and is_over:
             return self._result(finished=True)
-        if previous and not (previous.finished or options.mail_only):
-            startup.announce_resume(options, previous.flow_time)
-        startup.delete_stale_spools(self)
-        await startup.share_work(self)
-        startup.start_units(self)
+        if self.previous and not (self.previous.finished or mode.replay):
+            self._announce_resume(self.previous.flow_time)
+        self._delete_stale_spools()
+        await driver.workers.start()
+        start_units(driver, self.previous)
         # Nothing leaves the process before the start is stored, so a repeat has the same counter.
         self.checkpoints.requested = True
-        await self.checkpoints.settle()
-        if options.durable:
-            self._spawn(self.mailbox.watch())
-        for node in self.flow.nodes.values():
+        await driver.settle()
+        if mode.durable:
+            self._listen(driver.control_topic.watch())
+        for node in self.nodes.values():
             if node.listening is Listening.NOW and not node.dormant:
-                self._spawn(self._serve(node))
+                self._listen(self._serve(node))
         await asyncio.sleep(0)
         self.on_started()
-        finished = await self.driver.drive()
-        finished &= all(node.begun or node.muted for node in self.flow.nodes.values())
+        finished = await driver.drive()
+        finished &= all(x.state.summary.begun or x.muted for x in self.nodes.values())
         if finished:
-            self.checkpoints.mark_finished()
-        await self.checkpoints.settle()
-        if self.flow.failures.at_limit:
+            self._mark_finished()
+        await driver.settle()
+        if self.failures.at_limit:
             raise RunError(
                 f"Stopped at {self.graph.limits.dead_letters:,} dead letters "
                 "(limits.dead_letters), rather than drop one. Replay or discard them with "
@@ -158,51 +183,80 @@ class Run:
             )
         return self._result(finished=finished)
 
+    def _announce_resume(self, checkpoint: int) -> None:
+        name, clock = self.mode.name, self.mode.clock
+        if clock.virtual:
+            log.info('Resuming "%s" from its last checkpoint.', name)
+            return
+        when = to_datetime(checkpoint).isoformat(timespec="seconds")
+        log.info('Resuming "%s" from its checkpoint of %s.', name, when)
+        if checkpoint - clock.wall() > 60 * SECOND:
+            log.warning("The clock is behind that, so nothing is due until it has caught up.")
+
+    def _find_spool_folder(self) -> Path:
+        if self.mode.spool_folder:
+            return self.mode.spool_folder
+        import tempfile
+
+        self._scratch = tempfile.TemporaryDirectory(prefix="flowkit-")
+        return Path(self._scratch.name)
+
+    def _delete_stale_spools(self) -> None:
+        """Those of attempts that a crash cut short."""
+        if folder := self.mode.spool_folder:
+            needed = {spool.path for queue in self.driver.busy_calls() for spool in queue.spools()}
+            for path in set(folder.glob("*.spool")) - needed:
+                path.unlink()
+
     async def _serve(self, node: Node) -> None:
-        await node.unit.serve()
-        goes_on = self.options.due and node.unit.endless()
+        await node.methods.serve()
+        goes_on = self.mode.due and node.methods.endless()
         node.listening = Listening.NEXT_TIME if goes_on else Listening.NO
         self.driver.nudge()
 
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+    def _listen(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)
         task.add_done_callback(self.driver.check_task)
-        self._tasks.append(task)
+        self.driver.listeners.append(task)
 
     # Ending
 
-    def cancel_background_tasks(self) -> None:
-        for task in self._tasks:
-            task.cancel()
+    def _mark_finished(self) -> None:
+        mode, checkpoints = self.mode, self.checkpoints
+        checkpoints.record.finished = checkpoints.requested = True
+        was_finished = self.previous and self.previous.finished
+        nothing_new = was_finished and not any(node.counts() for node in self.nodes.values())
+        if not (checkpoints.record.dead_letters or mode.backfill or nothing_new):
+            news = {"flow": mode.name, "time": mode.clock.now()}
+            checkpoints.next.messages.append((mode.name, pack(news)))
 
     def _result(self, *, finished: bool) -> Result:
-        flow = self.flow
-        times = [node.next_due() for node in flow.nodes.values()]
-        ahead = flow.clock.flow_time() - flow.clock.real_time()
-        for node in flow.nodes.values():
-            if node.calls and node.calls.next_start:
-                times.append(node.calls.next_start + ahead)
-            elif node.has_backlog:
-                times.append(flow.clock.flow_time() // SECOND * SECOND)
-        earliest = None if finished else min((t for t in times if t is not None), default=None)
-        next_due = None if earliest is None else to_datetime(earliest)
-        counts = {name: node.counts() for name, node in flow.nodes.items()}
-        return Result(finished, flow.failures.letters, next_due, counts)
+        clock, nodes = self.mode.clock, self.nodes.values()
+        now = clock.flow_time()
+        retries = [start for queue in self.driver.busy_calls() if (start := queue.next_start)]
+        times = [start + now - clock.real_time() for start in retries]
+        # What is overdue and has not fired is waiting for one of those retries.
+        times += [x.due for x in nodes if x.due is not None and not (retries and x.has_backlog)]
+        if not retries and any(node.busy for node in nodes):
+            times.append(now // SECOND * SECOND)
+        next_due = None if finished or not times else to_datetime(min(times))
+        counts = {name: node.counts() for name, node in self.nodes.items()}
+        return Result(finished, self.failures.letters, next_due, counts)
 
     async def _close(self) -> None:
-        self.cancel_background_tasks()
-        calls = [task for queue in self.flow.call_queues() for task in queue.cancel()]
-        if self._tasks or calls:
-            await asyncio.wait([*self._tasks, *calls], timeout=5)
+        self.driver.stop()
+        calls = [task for queue in self.driver.busy_calls() for task in queue.cancel()]
+        if tasks := [*self.driver.listeners, *calls]:
+            await asyncio.wait(tasks, timeout=5)
         await self.checkpoints.wait()
         self.checkpoints.abandon()
-        for node in self._opened:
+        for node in self.opened:
             try:
-                if inspect.isawaitable(closing := node.unit.close()):
+                if inspect.isawaitable(closing := node.methods.close()):
                     await closing
             except Exception as error:
                 message = self.graph.variables.scrub(describe_error(error))
                 log.warning("%s did not close cleanly: %s", node.name, message)
-        self.workers.close()
+        self.driver.workers.close()
         if self.checkpoints.lease:
             self.checkpoints.lease.release()

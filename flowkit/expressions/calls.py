@@ -1,12 +1,10 @@
 """Translates calls of helpers and methods, and checks at load whatever is constant."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable
 from functools import cache
 from inspect import Signature, signature
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from flowkit.expressions.code import Code
 from flowkit.expressions.comparisons import choices, count, look_up, needs_no_care
@@ -14,17 +12,15 @@ from flowkit.expressions.comprehensions import comprehension
 from flowkit.expressions.helpers import HELPERS
 from flowkit.expressions.helpers.text import as_replacement
 from flowkit.expressions.members import PLAIN_METHODS, WRAPPED_METHODS
+from flowkit.expressions.translating import Translating
 from flowkit.values import Pattern, did_you_mean, zone
 from flowkit.values.time_formats import has_year
-
-if TYPE_CHECKING:
-    from flowkit.expressions.translator import Translator
 
 _NUMERIC_HELPERS = {"len", "abs", "number", "int", "float", "round", "floor", "ceil", "epoch_ms"}
 _COMPARING_METHODS: dict[str, Callable[..., Any]] = {"get": look_up, "count": count}
 
 
-def call(translator: Translator, node: ast.Call) -> Code:
+def call(translator: Translating, node: ast.Call) -> Code:
     names = [keyword.arg for keyword in node.keywords]
     if None in names or len(set(names)) < len(names):
         raise ValueError('give each argument once, and without "**".')
@@ -46,7 +42,7 @@ def call(translator: Translator, node: ast.Call) -> Code:
     raise ValueError(f'unknown helper "{name}".{did_you_mean(name, [*HELPERS, "get", "now"])}')
 
 
-def _now(translator: Translator, node: ast.Call) -> Code:
+def _now(translator: Translating, node: ast.Call) -> Code:
     if node.args or node.keywords:
         raise ValueError("now() takes nothing. For a local time, write in_zone(now(), zone).")
     return Code(translator.clock())
@@ -58,7 +54,7 @@ def _may_lack_a_year(format: Code | None) -> bool:
     return not (isinstance(format.value, str) and has_year(format.value))
 
 
-def _get(translator: Translator, node: ast.Call) -> Code:
+def _get(translator: Translating, node: ast.Call) -> Code:
     arguments = node.args + [keyword.value for keyword in node.keywords]
     if not node.args or len(arguments) > 2 or any(k.arg != "default" for k in node.keywords):
         raise ValueError('write get("name") or get("name", default).')
@@ -69,7 +65,7 @@ def _get(translator: Translator, node: ast.Call) -> Code:
     return Code(f"({translator.scope.event()}).get({name.text}, {default})")
 
 
-def _method(translator: Translator, node: ast.Call, method: ast.Attribute) -> Code:
+def _method(translator: Translating, node: ast.Call, method: ast.Attribute) -> Code:
     name = translator.identifier(method.attr)
     if name not in PLAIN_METHODS and name not in WRAPPED_METHODS:
         hint = did_you_mean(name, [*PLAIN_METHODS, *WRAPPED_METHODS])
@@ -96,7 +92,7 @@ def _never_grows(arguments: list[Code]) -> bool:
     return False
 
 
-def _keywords(translator: Translator, node: ast.Call) -> dict[str, Code]:
+def _keywords(translator: Translating, node: ast.Call) -> dict[str, Code]:
     return {translator.identifier(k.arg or ""): translator.code(k.value) for k in node.keywords}
 
 
@@ -105,7 +101,7 @@ def _argument_texts(arguments: Any, keywords: dict[str, Code]) -> list[str]:
     return [code.text for code in arguments] + named
 
 
-def _helper(translator: Translator, name: str, node: ast.Call) -> Code:
+def _helper(translator: Translating, name: str, node: ast.Call) -> Code:
     function = HELPERS[name]
     arguments = [
         comprehension(translator, argument, lazy=True)
@@ -135,7 +131,7 @@ def _helper(translator: Translator, name: str, node: ast.Call) -> Code:
     return code._replace(numeric=name in _NUMERIC_HELPERS)
 
 
-def _prepare(translator: Translator, arguments: dict[str, Any]) -> None:
+def _prepare(translator: Translating, arguments: dict[str, Any]) -> None:
     if "zone" in arguments and arguments["zone"].known:
         zone(str(arguments["zone"].value))
     if "pattern" in arguments:

@@ -4,23 +4,19 @@ The generated code tests its operands' types. It uses Python's own operator wher
 it nearly always is, and otherwise calls the rules in `flowkit.values.comparisons`.
 """
 
-from __future__ import annotations
-
 import ast
 import operator
 from collections.abc import Callable, Collection
 from datetime import date, datetime, timedelta, tzinfo
 from decimal import Decimal
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from flowkit.expressions import decimals
 from flowkit.expressions.code import Code
+from flowkit.expressions.translating import Translating
 from flowkit.values import to_text, zone
 from flowkit.values.comparisons import equal, is_only_text, orderable
-
-if TYPE_CHECKING:
-    from flowkit.expressions.translator import Translator
 
 _SYMBOLS: dict[type[ast.AST], str] = {
     ast.Eq: "==",
@@ -41,7 +37,7 @@ _BINARY_NUMBERS = frozenset({int, float})
 _MISSING: Any = object()
 
 
-def comparison(translator: Translator, node: ast.Compare) -> Code:
+def comparison(translator: Translating, node: ast.Compare) -> Code:
     searches = isinstance(node.ops[-1], ast.In | ast.NotIn)
     operands = [translator.code(each) for each in (node.left, *node.comparators[:-1])]
     last = node.comparators[-1]
@@ -50,7 +46,7 @@ def comparison(translator: Translator, node: ast.Compare) -> Code:
     return _chain(translator, symbols, operands)._replace(numeric=True)
 
 
-def choices(translator: Translator, node: ast.expr) -> Code:
+def choices(translator: Translating, node: ast.expr) -> Code:
     """A literal that is only searched becomes a tuple, which Python builds once."""
     if isinstance(node, ast.List | ast.Tuple | ast.Set):
         items = [translator.item(each) for each in node.elts]
@@ -61,7 +57,7 @@ def choices(translator: Translator, node: ast.expr) -> Code:
     return translator.constant(tuple(code.value)) if isinstance(code.value, list) else code
 
 
-def _chain(translator: Translator, symbols: list[str], operands: list[Code]) -> Code:
+def _chain(translator: Translating, symbols: list[str], operands: list[Code]) -> Code:
     """`a < b < c` goes pair by pair, since each pair may differ in type."""
     left, right, *rest = operands
     if not rest:
@@ -77,7 +73,7 @@ def _chain(translator: Translator, symbols: list[str], operands: list[Code]) -> 
     return Code(f"({both(name)})") if constant else translator.naming(name, right, both)
 
 
-def _pair(translator: Translator, left: Code, symbol: str, right: Code) -> Code:
+def _pair(translator: Translating, left: Code, symbol: str, right: Code) -> Code:
     if symbol in ("is", "is not"):
         if not isinstance(right.value, bool | None):
             raise ValueError('"is" goes only with null, true and false. Compare with "==".')
@@ -101,7 +97,7 @@ def _pair(translator: Translator, left: Code, symbol: str, right: Code) -> Code:
 
 
 def _guarded(
-    translator: Translator,
+    translator: Translating,
     left: Code,
     right: Code,
     native: Callable[[str, str], str],
@@ -128,7 +124,7 @@ def _guarded(
     return translator.naming_each([left, right], spell)
 
 
-def _search(translator: Translator, item: Code, within: Code) -> Code:
+def _search(translator: Translating, item: Code, within: Code) -> Code:
     bind = translator.scope.bind
     known = within.value if isinstance(within.value, tuple) else None
     if needs_no_care(item.value) or (known and all(map(needs_no_care, known))):

@@ -1,19 +1,16 @@
 """Translates comprehensions, each under a budget of steps and size."""
 
-from __future__ import annotations
-
 import ast
-from typing import TYPE_CHECKING
 
 from flowkit.expressions.code import Code
 from flowkit.expressions.guards import Budget
-
-if TYPE_CHECKING:
-    from flowkit.expressions.translator import Translator
+from flowkit.expressions.translating import Translating
 
 
 def comprehension(
-    translator: Translator, node: ast.ListComp | ast.GeneratorExp | ast.DictComp, lazy: bool = False
+    translator: Translating,
+    node: ast.ListComp | ast.GeneratorExp | ast.DictComp,
+    lazy: bool = False,
 ) -> Code:
     """A list or a dict; with `lazy`, a generator for a helper that stops early."""
     outer_names, outer_budget = translator.loop_names, translator.budget
@@ -48,7 +45,7 @@ def _only_selects(node: ast.ListComp | ast.GeneratorExp) -> bool:
     return False
 
 
-def _loop(translator: Translator, loop: ast.comprehension) -> str:
+def _loop(translator: Translating, loop: ast.comprehension) -> str:
     if loop.is_async:
         raise ValueError("async is not allowed.")
     items = f"{translator.budget}.loop({translator.text(loop.iter)})"
@@ -56,7 +53,7 @@ def _loop(translator: Translator, loop: ast.comprehension) -> str:
     return f" for {target} in {items}" + "".join(f" if {translator.text(c)}" for c in loop.ifs)
 
 
-def _target(translator: Translator, node: ast.expr) -> str:
+def _target(translator: Translating, node: ast.expr) -> str:
     if isinstance(node, ast.Tuple | ast.List):
         return f"[{', '.join(_target(translator, item) for item in node.elts)}]"
     if not isinstance(node, ast.Name):
@@ -65,5 +62,5 @@ def _target(translator: Translator, node: ast.expr) -> str:
     return name
 
 
-def _kept(translator: Translator, item: Code) -> str:
+def _kept(translator: Translating, item: Code) -> str:
     return item.text if item.numeric else f"{translator.budget}.keep({item.text})"

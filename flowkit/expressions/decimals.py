@@ -4,25 +4,18 @@ A float from an event meets a Decimal by its shortest spelling. Numbers that the
 such as 1 - 0.1, are worked out as Decimals from the start.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
-from decimal import Context, Decimal
-from typing import TYPE_CHECKING, Any
+from decimal import Decimal
+from typing import Any
 
 from flowkit.expressions.code import Code
-from flowkit.values.comparisons import as_decimal
+from flowkit.expressions.translating import Translating
+from flowkit.values.comparisons import WIDE, as_decimal
 
-if TYPE_CHECKING:
-    from flowkit.expressions.translator import Translator
-
-# Python rounds to 28 digits, fewer than a database's decimal may have. This holds the product of
-# two with 38, and still bounds a value that is multiplied again for each event.
-WIDE = Context(prec=76)
 _WIDE_OPERATIONS = {"+": WIDE.add, "-": WIDE.subtract, "*": WIDE.multiply}
 
 
-def spelt(translator: Translator, constant: Code) -> Code:
+def spelt(translator: Translating, constant: Code) -> Code:
     """The constant with its exact form, if it is a number."""
     if type(value := constant.value) not in (int, float):
         return constant
@@ -39,7 +32,7 @@ def composed(spell: Callable[..., str], parts: Sequence[Code]) -> Code:
     )
 
 
-def compared(translator: Translator, spell: Callable[..., str], left: Code, right: Code) -> Code:
+def compared(translator: Translating, spell: Callable[..., str], left: Code, right: Code) -> Code:
     """A comparison with a number that the flow spells out."""
     if not (left.fractional or right.fractional):
         return Code(spell(left.text, right.text))
@@ -47,7 +40,7 @@ def compared(translator: Translator, spell: Callable[..., str], left: Code, righ
 
 
 def combined(
-    translator: Translator, spell: Callable[..., str], left: Code, symbol: str, right: Code
+    translator: Translating, spell: Callable[..., str], left: Code, symbol: str, right: Code
 ) -> Code:
     """An arithmetic operation, which `spell` writes in Python's own way."""
     wide = _WIDE_OPERATIONS.get(symbol)
@@ -59,7 +52,7 @@ def combined(
 
 
 def _by_type(
-    translator: Translator,
+    translator: Translating,
     usually: Callable[..., str],
     exactly: Callable[..., str],
     left: Code,

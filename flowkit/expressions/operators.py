@@ -1,16 +1,12 @@
 """Translates arithmetic and logic. Operators that could exhaust memory or time are guarded."""
 
-from __future__ import annotations
-
 import ast
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from flowkit.expressions import decimals, guards
 from flowkit.expressions.code import Code
-
-if TYPE_CHECKING:
-    from flowkit.expressions.translator import Translator
+from flowkit.expressions.translating import Translating
 
 _SYMBOLS: dict[type[ast.AST], str] = {
     ast.Add: "+",
@@ -38,7 +34,7 @@ _FOR_WHOLE_NUMBERS = (ast.BitAnd, ast.BitOr, ast.BitXor, ast.LShift, ast.RShift)
 _ALIKE_FOR_DECIMALS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow)
 
 
-def binary(translator: Translator, node: ast.BinOp) -> Code:
+def binary(translator: Translating, node: ast.BinOp) -> Code:
     operator = type(node.op)
     if operator is ast.MatMult:
         raise ValueError('"@" is not an operator. Put text in quotes.')
@@ -52,7 +48,7 @@ def binary(translator: Translator, node: ast.BinOp) -> Code:
     return _arithmetic(translator, left, operator, right)._replace(numeric=numeric)
 
 
-def _arithmetic(translator: Translator, left: Code, operator: type[ast.AST], right: Code) -> Code:
+def _arithmetic(translator: Translating, left: Code, operator: type[ast.AST], right: Code) -> Code:
     def spell(one: str, other: str) -> str:
         if guard := _GUARDS.get(operator):
             return translator.call(guard, one, other).text
@@ -66,7 +62,7 @@ def _arithmetic(translator: Translator, left: Code, operator: type[ast.AST], rig
     return decimals.combined(translator, spell, left, _SYMBOLS.get(operator, "**"), right)
 
 
-def _numeric(translator: Translator, operand: Code) -> Code:
+def _numeric(translator: Translating, operand: Code) -> Code:
     if operand.numeric:
         return operand
     if isinstance(operand.value, str) and not translator.conditional:
@@ -79,7 +75,7 @@ def _numeric(translator: Translator, operand: Code) -> Code:
     return Code(f"({name} if {usual} else {bind(guards.number)}({name}))")
 
 
-def unary(translator: Translator, node: ast.UnaryOp) -> Code:
+def unary(translator: Translating, node: ast.UnaryOp) -> Code:
     operand = translator.code(node.operand)
     text = f"({_SYMBOLS[type(node.op)]}{operand.text})"
     if isinstance(node.op, ast.USub) and type(operand.value) in (int, float):
@@ -92,7 +88,7 @@ def unary(translator: Translator, node: ast.UnaryOp) -> Code:
     return Code(text, numeric=True)
 
 
-def logical(translator: Translator, node: ast.BoolOp) -> Code:
+def logical(translator: Translating, node: ast.BoolOp) -> Code:
     first = translator.text(node.values[0])
     with translator.branch():
         others = [translator.text(value) for value in node.values[1:]]

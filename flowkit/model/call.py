@@ -72,7 +72,6 @@ class Call(Unit):
 
     batch_size: ClassVar[int] = 1
     """Above 1, `perform_batch` is called instead of `perform`, with up to this many events."""
-    timeless = True
 
     async def perform(self, event: Event) -> Any:
         """Make one attempt, and return the outcome for `deliver`.

@@ -13,9 +13,11 @@ from typing import Any
 from flowkit.expressions import Variables, secret_names
 from flowkit.model.call import Call
 from flowkit.model.graph import Endpoint, Graph, Link, find_input, find_output
+from flowkit.model.hooks import methods, misdeclared_hooks
 from flowkit.model.limits import Limits
+from flowkit.model.protocols import Claim
 from flowkit.model.settings import SettingsReader, defaults_of, settings_of
-from flowkit.model.unit import Claim, Unit
+from flowkit.model.unit import Unit
 from flowkit.values import FlowError, Problem, did_you_mean, from_json
 
 UNIT_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
@@ -107,17 +109,22 @@ class _Checker:
         defaults = defaults_of(type(written))
         settings |= {key: defaults[key] for key in blamed & excused & defaults.keys()}
         unit = written.with_attributes(**settings)
-        if blamed or excused:
+        hooks = methods(unit)
+        cls: type = type(unit)
+        if misdeclared := misdeclared_hooks(cls):
+            self.problems += [Problem(name, message) for message in misdeclared]
+            self.unreadable.add(name)
+        elif blamed or excused:
             self._check_what_remains(name, unit, blamed)
         else:
-            self.problems += self._located(name, [*unit.problems(), *self._own_problems(unit)])
+            self.problems += self._located(name, [*hooks.problems(), *self._own_problems(unit)])
         self.problems[known:] = [
             _without_pieces_of_secrets(problem, given.get(_setting_of(problem)))
             for problem in self.problems[known:]
             if _setting_of(problem) not in excused
         ]
         if len(self.problems) == known and not excused:
-            self.warnings += self._located(name, [*unit.warnings(), *unit.launch_problems()])
+            self.warnings += self._located(name, [*hooks.warnings(), *hooks.launch_problems()])
         return unit
 
     def _check_what_remains(self, name: str, unit: Unit, blamed: set[str]) -> None:
@@ -130,7 +137,7 @@ class _Checker:
         except Exception:
             self.unreadable.add(name)
         with suppress(Exception):
-            for found in itertools.chain(self._own_problems(unit), unit.problems()):
+            for found in itertools.chain(self._own_problems(unit), methods(unit).problems()):
                 (problem,) = self._located(name, [found])
                 setting = _setting_of(problem)
                 if setting in given or not (misspelt or setting in blamed):
@@ -138,7 +145,7 @@ class _Checker:
 
     def _own_problems(self, unit: Unit) -> list[tuple[str, str]]:
         problems = list(unit.call_problems()) if isinstance(unit, Call) else []
-        for module, extra in () if self.offline else unit.requires().items():
+        for module, extra in () if self.offline else methods(unit).requires().items():
             if importlib.util.find_spec(module) is None:
                 advice = f'Install flowkit with its "{extra}" extra: pip install ".[{extra}]".'
                 problems.append(("type", f"needs the module {module}. {advice}"))
@@ -154,7 +161,7 @@ class _Checker:
         faulty = {problem.where.partition(".")[0] for problem in self.problems}
         first: dict[str, tuple[str, Claim]] = {}
         for name, unit in self.units.items():
-            for claim in () if name in faulty else unit.claims():
+            for claim in () if name in faulty else methods(unit).claims():
                 path = os.path.normpath(self.draft.folder / claim.path)
                 other, earlier = first.setdefault(path, (name, claim))
                 if other != name and (claim.alone or earlier.alone):

@@ -1,6 +1,6 @@
 """A flow that has passed every check: its units, ready to run, and how they are wired."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -51,10 +51,35 @@ class Graph:
 
     def downstream(self, unit: str) -> set[str]:
         """The units that this one's events can reach, itself only by a cycle."""
-        return _reachable(unit, self._successors)
+        return reachable([unit], lambda name: self._successors.get(name, ()))
 
     def upstream(self, unit: str) -> set[str]:
-        return _reachable(unit, self._predecessors)
+        return reachable([unit], lambda name: self._predecessors.get(name, ()))
+
+    @cached_property
+    def arriving(self) -> dict[str, list[Link]]:
+        """The links that lead to each unit."""
+        links: dict[str, list[Link]] = {name: [] for name in self.units}
+        for link in self.links:
+            links[link.target.unit].append(link)
+        return links
+
+    @cached_property
+    def leaving(self) -> dict[str, list[Link]]:
+        """The links that start at each unit."""
+        links: dict[str, list[Link]] = {name: [] for name in self.units}
+        for link in self.links:
+            links[link.source.unit].append(link)
+        return links
+
+    @cached_property
+    def alert_branch(self) -> set[str]:
+        """The unit that `on_error` names, and those after it."""
+        alert = self.on_error
+        return {alert.unit} | self.downstream(alert.unit) if alert else set()
+
+    def closes_cycle(self, link: Link) -> bool:
+        return self.order[link.target.unit] <= self.order[link.source.unit]
 
     @cached_property
     def order(self) -> dict[str, int]:
@@ -120,11 +145,12 @@ def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
     return groups
 
 
-def _reachable(start: str, neighbours: Mapping[str, list[str]]) -> set[str]:
+def reachable(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
+    """The units that one or more steps lead to from any of the `starts`."""
     found: set[str] = set()
-    frontier = [start]
+    frontier = list(starts)
     while frontier:
-        new = set(neighbours.get(frontier.pop(), ())) - found
+        new = set(neighbours(frontier.pop())) - found
         found |= new
         frontier.extend(new)
     return found

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import inspect
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -42,10 +43,22 @@ def settings_of(cls: type) -> dict[str, Setting]:
             for each in msgspec.structs.fields(cls)
         }
     return {
-        name: Setting(name, annotation, getattr(cls, name, REQUIRED))
+        name: Setting(name, annotation, _default_of(cls, name))
         for name, annotation in get_type_hints(cls, include_extras=True).items()
         if ClassVar not in (annotation, get_origin(annotation)) and not name.startswith("_")
     }
+
+
+def _default_of(cls: type, name: str) -> Any:
+    """A method that the class inherits is no default for a setting of the same name."""
+    for base in cls.__mro__:
+        if name in vars(base):
+            is_method = callable(vars(base)[name]) and name not in inspect.get_annotations(base)
+            inherited = is_method and not any(
+                name in inspect.get_annotations(each) for each in base.__mro__
+            )
+            return REQUIRED if inherited else getattr(base, name)
+    return REQUIRED
 
 
 def defaults_of(cls: type) -> dict[str, Any]:

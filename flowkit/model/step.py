@@ -1,4 +1,4 @@
-"""Units that describe their work as data, so that the engine can fuse it into one loop."""
+"""Units that describe their work as data, so that a row of them can run as one loop."""
 
 from collections.abc import Callable, Sequence
 from typing import ClassVar, NamedTuple, Protocol
@@ -76,7 +76,6 @@ class Step(Unit):
 
     onward: ClassVar[str] = "out"
     """The output of events that pass every operation."""
-    timeless = True
 
     def operations(self) -> Sequence[Operation]:
         """Called once, after `open`."""

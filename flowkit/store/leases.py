@@ -8,7 +8,7 @@ from flowkit.store import letters, rows, topics
 from flowkit.store.database import Connection
 from flowkit.store.holds import Hold, lock_flow
 from flowkit.store.records import Checkpoint, Deposed
-from flowkit.store.schema import digest
+from flowkit.store.schema import digest, mark_version
 
 Transact = Callable[[Callable[[Connection], None]], None]
 
@@ -21,6 +21,7 @@ class Lease:
         self._hold = hold
         self._transact = transact
         self._turn = threading.Lock()
+        self._has_committed = False
         self.released = False
 
     @property
@@ -38,6 +39,7 @@ class Lease:
             if self.released:
                 raise Deposed(f'This process has let go of "{self._flow}", so it cannot commit.')
             self._transact(lambda connection: self._apply(connection, checkpoint, token))
+            self._has_committed = True
 
     def release(self) -> None:
         """Let another process have the flow. Does nothing the second time."""
@@ -55,6 +57,8 @@ class Lease:
                 f'Another process took over "{self._flow}" after this one\'s lease ran out, and '
                 "goes on from the last checkpoint. Run this one again with --standby to wait."
             )
+        if not self._has_committed:
+            mark_version(connection)
         flow = digest(self._flow)
         connection.execute(
             "UPDATE flowkit_flows SET last_commit = ?, last_letter = ? WHERE flow = ?",
@@ -63,6 +67,9 @@ class Lease:
             flow,
         )
         rows.write(connection, flow, checkpoint)
+        letters.delete(connection, flow, [letter.id for letter in checkpoint.rewritten])
+        for letter in checkpoint.rewritten:
+            letters.add(connection, flow, [letter], first=letter.id)
         letters.delete(connection, flow, checkpoint.resolved)
         letters.add(connection, flow, checkpoint.dead_letters, first=last_letter + 1)
         for topic, up_to in checkpoint.consumed:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from flowkit.values import FlowError, Problem, RunError
 
-Row = tuple[str, str, str]
-"""The unit, table and key that name one stored value."""
+Row = tuple[str, str, str, bytes]
+"""The unit, table and key that name one stored value, and that value."""
 
 
 class StoreError(RunError):
@@ -49,11 +49,17 @@ class Checkpoint:
     """First delete all of the flow's rows."""
     rows: list[tuple[str, str, str, bytes | None]] = field(default_factory=list)
     """Unit, table, key and value. None deletes, and the last entry for a key wins."""
+    cleared: list[bytes] = field(default_factory=list)
+    """Prefixes whose entries are first deleted from the flow's index."""
+    index: dict[bytes, bytes | None] = field(default_factory=dict)
+    """Entries of the flow's index, with keys of up to 200 bytes. None deletes."""
     messages: list[tuple[str, bytes]] = field(default_factory=list)
     """Topic and body of each message to publish."""
     consumed: list[tuple[str, int]] = field(default_factory=list)
     """Topics, each with the id up to which its messages are deleted."""
     dead_letters: list[DeadLetter] = field(default_factory=list)
     """New dead letters. The store numbers them, so their ids are ignored."""
+    rewritten: list[DeadLetter] = field(default_factory=list)
+    """Dead letters to store again under their own ids."""
     resolved: list[int] = field(default_factory=list)
     """Ids of the dead letters to delete."""

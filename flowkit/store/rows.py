@@ -1,34 +1,39 @@
-"""A flow's record and rows.
+"""A flow's record, its rows and its index.
 
 A row's id is the flow's digest followed by its unit, table and key, so that neighbouring keys
-share pages. The digest alone is the id of the record.
+share pages. The digest alone is the id of the record. The index is an ordered map from bytes to
+bytes, for state that is read a part at a time. Its ids are the digest, `END` and the key.
 """
 
 import hashlib
 from collections.abc import Iterator
 
 from flowkit.store.database import Connection, among
-from flowkit.store.records import Checkpoint
+from flowkit.store.records import Checkpoint, Row
 from flowkit.store.schema import END, SEPARATOR, decode, encode, in_parts, joined
 
 # A longer name is cut here and completed by its hash. The whole of it then precedes the value.
 _LONGEST_NAME = 200
+_BETWEEN = "SELECT id, data FROM flowkit_rows WHERE id >= ? AND id < ? ORDER BY id, part"
 
 
 def write(connection: Connection, flow: bytes, checkpoint: Checkpoint) -> None:
     changes = _changes(flow, checkpoint)
     ids = sorted(changes)
-    if checkpoint.clear:
-        connection.execute("DELETE FROM flowkit_rows WHERE id >= ? AND id < ?", flow, flow + END)
-    else:
-        for test, some in among(ids):
-            connection.execute(f"DELETE FROM flowkit_rows WHERE id {test}", *some)
+    ranges = [(flow, flow + END)] if checkpoint.clear else []
+    ranges += [(flow + END + each, flow + END + after(each)) for each in checkpoint.cleared]
+    for bounds in ranges:
+        connection.execute("DELETE FROM flowkit_rows WHERE id >= ? AND id < ?", *bounds)
+    for test, some in among(ids):
+        connection.execute(f"DELETE FROM flowkit_rows WHERE id {test}", *some)
     kept = ((row_id, data) for row_id in ids if (data := changes[row_id]) is not None)
     connection.insert("flowkit_rows", in_parts(kept))
 
 
 def _changes(flow: bytes, checkpoint: Checkpoint) -> dict[bytes, bytes | None]:
     changes: dict[bytes, bytes | None] = {flow: checkpoint.record}
+    index = flow + END
+    changes.update({index + key: value for key, value in checkpoint.index.items()})
     for unit, table, key, value in checkpoint.rows:
         name = SEPARATOR.join((encode(unit), encode(table), encode(key)))
         if len(name) <= _LONGEST_NAME:
@@ -44,18 +49,41 @@ def record(connection: Connection, flow: bytes) -> bytes | None:
     return b"".join(data for (data,) in parts) if parts else None
 
 
-def read(connection: Connection, flow: bytes) -> Iterator[tuple[str, str, str, bytes]]:
+def read(connection: Connection, flow: bytes, unit: str | None) -> Iterator[Row]:
     """Fetch the rows now, in one snapshot, and decode them as they are asked for."""
-    found = connection.select(
-        "SELECT id, data FROM flowkit_rows WHERE id > ? AND id < ? ORDER BY id, part",
-        flow,
-        flow + END,
-    )
-    return (_decoded(row_id[len(flow) :], data) for row_id, data in joined(found))
+    prefix = b"" if unit is None else (encode(unit) + SEPARATOR)[:_LONGEST_NAME]
+    end = after(prefix) if prefix else END
+    found = connection.select(_BETWEEN, flow + (prefix or b"\0"), flow + end)
+    rows = (_decoded(row_id[len(flow) :], data) for row_id, data in joined(found))
+    return rows if unit is None else (row for row in rows if row[0] == unit)
 
 
-def _decoded(name: bytes, data: bytes) -> tuple[str, str, str, bytes]:
+def _decoded(name: bytes, data: bytes) -> Row:
     if len(name) > _LONGEST_NAME:
         name, _, data = data.partition(END)
     unit, table, key = name.split(SEPARATOR)
     return decode(unit), decode(table), decode(key), data
+
+
+def scan(
+    connection: Connection, flow: bytes, start: bytes, stop: bytes, limit: int, backwards: bool
+) -> list[tuple[bytes, bytes]]:
+    index = flow + END
+    low, high = index + start, index + stop
+    if limit:
+        edge = connection.scalar(
+            "SELECT id FROM flowkit_rows WHERE id >= ? AND id < ? AND part = 0 "
+            f"ORDER BY id {'DESC' * backwards} LIMIT 1 OFFSET ?",
+            *(low, high, limit - backwards),
+        )
+        if edge is not None:
+            low, high = (edge, high) if backwards else (low, edge)
+    found = joined(connection.select(_BETWEEN, low, high))
+    entries = [(row_id[len(index) :], data) for row_id, data in found]
+    return entries[::-1] if backwards else entries
+
+
+def after(prefix: bytes) -> bytes:
+    """The least key that is above all that start with a prefix."""
+    stem = prefix.rstrip(b"\xff")
+    return stem[:-1] + bytes([stem[-1] + 1])

@@ -12,7 +12,7 @@ from typing import Any
 from flowkit.store.database import Connection, Database
 from flowkit.store.records import StoreError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 # UTF-8 never contains these two bytes, and END sorts after any text.
 SEPARATOR = b"\xfe"
@@ -65,6 +65,11 @@ def create_tables(connection: Connection) -> None:
     for table, columns in _TABLES.items():
         connection.execute(f"CREATE TABLE IF NOT EXISTS {table} ({columns}) {{table_options}}")
     # Last, because MySQL commits each table by itself: a version means that all are there.
+    mark_version(connection)
+
+
+def mark_version(connection: Connection) -> None:
+    """Have earlier releases refuse the store. Versions 1 and 2 have the same tables."""
     connection.ensure("flowkit_format", version=FORMAT_VERSION)
 
 

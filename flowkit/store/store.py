@@ -9,8 +9,9 @@ from typing import Self
 from flowkit.store import letters, rows, topics
 from flowkit.store.database import Connection, Database
 from flowkit.store.holds import Keeper
+from flowkit.store.index import Index
 from flowkit.store.leases import Lease
-from flowkit.store.records import DeadLetter, Message
+from flowkit.store.records import DeadLetter, Message, Row
 from flowkit.store.schema import decode, digest
 
 _PRUNE_EVERY_SECONDS = 3600
@@ -52,9 +53,12 @@ class Store:
         """The record of a flow's last checkpoint."""
         return self._database.run(lambda c: rows.record(c, digest(flow)))
 
-    def rows(self, flow: str) -> Iterable[tuple[str, str, str, bytes]]:
-        """Unit, table, key and value of each row. Read it once, and rely on no order."""
-        return self._database.run(lambda c: rows.read(c, digest(flow)))
+    def rows(self, flow: str, unit: str | None = None) -> Iterable[Row]:
+        """All of a flow's rows, or one unit's. Read it once, and rely on no order."""
+        return self._database.run(lambda c: rows.read(c, digest(flow), unit))
+
+    def index(self, flow: str) -> Index:
+        return Index(self._database, digest(flow))
 
     def post(self, topic: str, body: bytes) -> None:
         """Publish a message. It is kept for 7 days, or until consumed if the topic starts "@"."""

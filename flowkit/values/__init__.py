@@ -1,7 +1,7 @@
 """What an event may hold, and how those values are read, written and stored."""
 
-from flowkit.values.codec import check_storable, pack, unpack
-from flowkit.values.comparisons import order_key
+from flowkit.values.codec import check_fits, check_storable, pack, unpack
+from flowkit.values.comparisons import exact_sum, order_key
 from flowkit.values.durations import duration, duration_text, in_words
 from flowkit.values.headers import Headers
 from flowkit.values.instants import fixed, instant, to_datetime, to_micros
@@ -29,11 +29,13 @@ __all__ = [
     "Pattern",
     "Problem",
     "RunError",
+    "check_fits",
     "check_storable",
     "describe_error",
     "did_you_mean",
     "duration",
     "duration_text",
+    "exact_sum",
     "fixed",
     "from_json",
     "in_words",

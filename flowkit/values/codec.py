@@ -68,6 +68,13 @@ def check_storable(value: Any) -> None:
         pack(value)
 
 
+def check_fits(value: Any) -> None:
+    """Raise unless this can be stored a few levels inside other state, as a table's value is."""
+    if not _surely_storable(value, _DEEPEST - 4):
+        check_storable(value)  # for a message with the path as the user knows it
+        pack([[[[value]]]])
+
+
 _SCALARS = _PLAIN | {str, int, datetime, date, timedelta, Decimal}
 
 

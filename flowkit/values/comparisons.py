@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
-from decimal import Decimal
+from decimal import Context, Decimal
 from functools import cmp_to_key, lru_cache
 from typing import Any
 
@@ -13,6 +13,9 @@ from flowkit.values.instants import instant
 from flowkit.values.problems import quoted
 from flowkit.values.zones import zone
 
+# Python rounds to 28 digits, fewer than a database's decimal may have. This holds the product of
+# two with 38, and still bounds a value that is multiplied again for each event.
+WIDE = Context(prec=76)
 _BINARY = (int, float)
 _NUMERAL = re.compile(r"\s*[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d{1,3})?\s*")
 _LOCAL_NUMERAL = re.compile(r"\s*[-+]?(?:\d{1,3}(?:[,. ]\d{3})+(?:[.,]\d+)?|\d+,\d+)\s*")
@@ -74,6 +77,11 @@ def order_key(home: tzinfo | None = None) -> Callable[[Any], Any]:
 def as_decimal(value: Any) -> Any:
     """A float as the Decimal of its shortest spelling. Any other value stays as it is."""
     return Decimal(float.__repr__(value)) if isinstance(value, float) else value
+
+
+def exact_sum(one: Any, other: Any) -> Decimal:
+    """The sum of two numbers as a Decimal, with the digits that an expression keeps."""
+    return WIDE.add(as_decimal(one), as_decimal(other))
 
 
 def _is_number(value: Any) -> bool:

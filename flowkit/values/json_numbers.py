@@ -45,16 +45,12 @@ def floats_suffice(data: bytes) -> bool:
 
 
 class LineDecoder:
-    """Decodes lines of JSON as a msgspec type, with numbers as `from_json` reads them.
+    """Decodes lines of JSON as a msgspec type, with numbers as `from_json` reads them."""
 
-    msgspec calls no hook for a field that is declared a float. If `kind` has such fields, give a
-    `floatless` type that refuses a float there, and read the lines that it refuses in another way.
-    """
-
-    def __init__(self, kind: Any, floatless: Any = None) -> None:
+    def __init__(self, kind: Any) -> None:
         self._plain = msgspec.json.Decoder(kind).decode
-        self._probe = msgspec.json.Decoder(floatless or kind, float_hook=_refuse).decode
-        self._exact = msgspec.json.Decoder(floatless or kind, float_hook=read_fraction).decode
+        self._probe = msgspec.json.Decoder(kind, float_hook=_refuse).decode
+        self._exact = msgspec.json.Decoder(kind, float_hook=read_fraction).decode
         self._has_met_floats = False
 
     def for_block(self, data: bytes) -> Callable[[bytes], Any]:

@@ -185,7 +185,7 @@ def test_a_plain_run_imports_nothing_heavy(tmp_path):
     report = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     imported = {line.split()[-1] for line in report.splitlines()}
     assert "click" in imported
-    assert imported.isdisjoint({"rich", "aiohttp", "sqlalchemy", "flowkit.api.flow_tests"})
+    assert imported.isdisjoint({"rich", "aiohttp", "sqlalchemy", "flowkit.testing.flow_tests"})
 
 
 def fetch(port, path):

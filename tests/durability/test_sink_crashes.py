@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from flowkit import RunError
-from flowkit.engine.checkpoints import Checkpoints
+from flowkit.engine.state.checkpoints import Checkpoints
 from flowkit_units import Sink
 from flowkit_units.files.writing import commit, pending
 from tests.units.files.helpers import Batches, flow_in, lines_of

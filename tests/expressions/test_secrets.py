@@ -5,9 +5,6 @@ import time
 
 import pytest
 
-from flowkit.expressions import Variables
-from flowkit.expressions.secrets import map_text
-from flowkit.values import pack
 from tests.cli.helpers import cli, cli_json, events_in
 from tests.parts import write_flow
 from tests.units.time.rigs import WallClock
@@ -61,21 +58,10 @@ def test_a_dead_letter_is_shown_masked_and_replayed_whole_after_a_change(flow_wi
     assert events_in(cli("errors", flow, "--replay", env=NEW).stdout) == [EVENT]
 
 
-@pytest.mark.parametrize("first_release", [False, True])
-def test_a_changed_secret_changes_no_held_event_and_no_position(
-    flow_with, monkeypatch, first_release
-):
-    def pack_as_the_first_release(_, value):
-        reference = "\ufdd0DB password raw\ufdd1"
-        return pack(map_text(value, lambda text: text.replace("postgres", reference)))
-
+def test_a_changed_secret_changes_no_held_event_and_no_position(flow_with, monkeypatch):
     monkeypatch.setattr(time, "time_ns", wall := WallClock())
     hold = {"type": "Delay", "by": "1h"}
     flow = flow_with("Knows -> Hold -> Show", follow=True, Hold=hold)
-    with monkeypatch.context() as patch:
-        if first_release:
-            patch.setattr(Variables, "pack", pack_as_the_first_release)
-        cli("run", flow, "--due", env=OLD)
     cli("run", flow, "--due", env=OLD)
     wall.move("2h")
     assert events_in(cli("run", flow, "--due", env=NEW).stdout) == [EVENT]

@@ -99,9 +99,9 @@ def test_a_damaged_file_is_named_and_left_alone(path, intact):
 def test_a_newer_file_is_not_touched(tmp_path):
     path = tmp_path / "state.db"
     with closing(sqlite3.connect(path)) as file:
-        file.executescript("CREATE TABLE flowkit_format AS SELECT 2 AS version")
+        file.executescript("CREATE TABLE flowkit_format AS SELECT 99 AS version")
     before = path.read_bytes()
-    with pytest.raises(StoreError, match="version 2"):
+    with pytest.raises(StoreError, match="version 99"):
         open_store(str(path))
     assert path.read_bytes() == before
 

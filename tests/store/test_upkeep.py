@@ -29,10 +29,10 @@ def sql(state_url, request):
 
 def test_a_newer_format_is_refused_and_left_alone(state_url, sql):
     sql("CREATE TABLE flowkit_format (version INTEGER)")
-    sql("INSERT INTO flowkit_format VALUES (2)")
-    with pytest.raises(StoreError, match=r"format version 2.*Upgrade flowkit"):
+    sql("INSERT INTO flowkit_format VALUES (99)")
+    with pytest.raises(StoreError, match=r"format version 99.*Upgrade flowkit"):
         open_store(state_url)
-    assert sql("SELECT version FROM flowkit_format") == [(2,)]
+    assert sql("SELECT version FROM flowkit_format") == [(99,)]
     with pytest.raises(Exception, match="flowkit_rows"):
         sql("SELECT * FROM flowkit_rows")
 

@@ -10,7 +10,7 @@ from decimal import Decimal
 from hashlib import blake2b
 from typing import Any
 
-from flowkit import Event, to_micros
+from flowkit import Event, to_micros, to_text
 from flowkit_units.lists import listed
 
 _MICROSECOND = timedelta(microseconds=1)
@@ -20,7 +20,7 @@ _LONGEST_TEXT = 64
 
 
 def key_function(key: str | list[str] | None) -> Callable[[Event], str]:
-    """A function that gives an event's key for tables and timers. A missing field is a KeyError.
+    """A function that gives an event's key as text. A missing field is a KeyError.
 
     With no fields, every event has the same key.
     """
@@ -32,7 +32,7 @@ def key_function(key: str | list[str] | None) -> Callable[[Event], str]:
 
 
 def short_key_function(key: str | list[str] | None) -> Callable[[Event], Hashable]:
-    """Like `key_function` and quicker, for keys that are only stored inside a table's values."""
+    """Like `key_function` and quicker, for a table, whose keys need not be text."""
     fields = listed(key)
     if len(fields) == 1:
         field = fields[0]
@@ -43,8 +43,7 @@ def short_key_function(key: str | list[str] | None) -> Callable[[Event], Hashabl
 def digest(value: Any) -> str:
     """Short text that stands for a value.
 
-    Even short values are hashed, because a table's keys are stored as they are, and one may match
-    a secret.
+    Even short values are hashed, because a key may match a secret.
     """
     return _hashed(value).hex()
 
@@ -62,8 +61,8 @@ def identity(value: Any) -> Hashable:
     """What stands for a value in a dict in memory. Text and whole numbers stand for themselves."""
     if type(value) is str or type(value) is int:
         return value
-    if isinstance(value, str):
-        return str.__str__(value)
+    if isinstance(value, str | bytes):
+        return str.__str__(to_text(value))
     whole = _whole(value)
     return (_spelling(value),) if whole is None else whole
 
@@ -83,6 +82,8 @@ def _hashed(value: Any) -> bytes:
 
 
 def _spelling(value: Any) -> str:
+    if isinstance(value, bytes):
+        return repr(to_text(value))
     if isinstance(value, str):
         return repr(value if type(value) is str else str.__str__(value))
     if (whole := value if type(value) is int else _whole(value)) is not None:

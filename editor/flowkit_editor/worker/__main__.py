@@ -2,7 +2,7 @@ import signal
 import sys
 from contextlib import suppress
 
-from flowkit.engine.garbage import collect_rarely
+from flowkit.gc_tuning import collect_rarely
 from flowkit_editor.worker.channel import Channel
 from flowkit_editor.worker.job import carry_out
 

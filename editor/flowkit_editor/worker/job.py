@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from flowkit.api.activity import was_resumed
 from flowkit.api.launch import RunSettings, backfill_range, launched
 from flowkit.api.threads import run_to_end
-from flowkit.engine.options import Result
+from flowkit.engine.mode import Result
 from flowkit.engine.run import Run
-from flowkit.engine.saved import CannotResume
+from flowkit.engine.state.resume import CannotResume
 from flowkit.model.graph import Endpoint, Graph
+from flowkit.ops.activity import was_resumed
 from flowkit.values import FlowError, RunError
 from flowkit_editor.flow_text import FlowText
 from flowkit_editor.messages import Command, Ended, Job, Ready, Started, Wish
@@ -43,7 +43,9 @@ def _see_through(run: Run, job: Job, channel: Channel) -> Ended:
     commands = channel.commands()
     try:
         if job.rehearse_resuming:
-            Run(run.graph, run.options).open_units()
+            trial = Run(run.graph, run.mode)
+            trial.restore()
+            trial.open_units()
         channel.send(Ready())
         if next(commands).verb != "go":
             return Ended("stopped", "Stopped before the start.")
@@ -101,7 +103,7 @@ def _launched(graph: Graph, job: Job) -> AbstractContextManager[Run]:
     wish = job.wish
     settings = RunSettings(state=job.state, fresh=wish.fresh, resume=wish.resume)
     if wish.mode == "replay":
-        return launched(graph, settings | {"resume": True}, mail_only=True)
+        return launched(graph, settings | {"resume": True}, replay=True)
     if wish.mode == "backfill":
         span = backfill_range(graph, wish.start, wish.end)
         return launched(graph, settings | {"backfill": span, "skip": wish.skip})

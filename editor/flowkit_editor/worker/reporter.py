@@ -3,8 +3,8 @@
 import asyncio
 from contextlib import suppress
 
-from flowkit.api.activity import Activity, activity, dead_letters_of
 from flowkit.engine.run import Run
+from flowkit.ops.activity import Activity, activity, dead_letters_of
 from flowkit.values import Event
 from flowkit_editor.messages import LETTERS_SHOWN, Changes, Letter, UnitStatus
 from flowkit_editor.worker.channel import Channel
@@ -66,7 +66,7 @@ class Reporter:
         return status
 
     def _unkept_letters(self) -> list[Letter]:
-        if self._run.options.durable:
+        if self._run.mode.durable:
             return []
         new = dead_letters_of(self._run)[self._letters_reported : LETTERS_SHOWN]
         self._letters_reported += len(new)

@@ -12,9 +12,9 @@ from functools import partial
 
 from reactivex.abc import DisposableBase
 
-from flowkit.api.activity import sent_by
 from flowkit.engine.run import Run
 from flowkit.model.graph import Endpoint
+from flowkit.ops.activity import sent_by
 from flowkit.values import Event
 from flowkit_editor.messages import SAMPLES_SHOWN, Sample
 from flowkit_editor.screen import Screen
@@ -54,7 +54,7 @@ class Sampler:
         """Choose which ports to observe until the next report."""
         counts = {name: self._count(name) for name in self._outputs}
         passed = sum(counts.values()) - sum(self._counts.values())
-        if self._run.options.backfill or passed >= _BUSY_EVENTS:
+        if self._run.mode.backfill or passed >= _BUSY_EVENTS:
             self._become_busy()
         elif self.busy:
             self._reports_until_quiet -= 1
@@ -63,7 +63,7 @@ class Sampler:
             self._tap_all()
         while self.wanted:
             self._tap(self.wanted.pop())
-        if self._taps and self._run.options.backfill and passed >= _BUSY_EVENTS:
+        if self._taps and self._run.mode.backfill and passed >= _BUSY_EVENTS:
             untap = partial(self._untap, list(self._taps))
             asyncio.get_running_loop().call_later(_SECONDS_A_BACKFILL_WAITS, self._run.post, untap)
 

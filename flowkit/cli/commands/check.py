@@ -2,12 +2,12 @@ from pathlib import Path
 
 import click
 
-from flowkit.api.flow_tests import read_tests
 from flowkit.cli import options
 from flowkit.cli.loading import load_all, with_warnings
 from flowkit.cli.logs import log
 from flowkit.cli.text import counted
 from flowkit.model.draft import Draft
+from flowkit.testing.flow_tests import read_tests
 
 
 @click.command("check")

@@ -4,9 +4,7 @@ from typing import Any
 
 import click
 
-from flowkit.api import dead_letters
 from flowkit.api.launch import RunSettings, launched
-from flowkit.api.operating import check_resumable
 from flowkit.cli import options
 from flowkit.cli.exits import Exit
 from flowkit.cli.logs import log
@@ -14,6 +12,8 @@ from flowkit.cli.running import execute
 from flowkit.cli.stored import Stored, opened
 from flowkit.cli.text import bold, counted, dim, print_json, printable
 from flowkit.model.graph import Graph
+from flowkit.ops import dead_letters
+from flowkit.ops.operating import check_resumable
 from flowkit.values import to_text
 
 _LONGEST_LINE = 300
@@ -71,7 +71,7 @@ def _replay(flow: Stored, ids: tuple[str, ...] | None, resume: bool) -> Exit:
         log.info("Handed %s to the running flow.", counted(posted, "dead letter"))
     else:
         settings = RunSettings(state=flow.location, name=flow.name, resume=resume)
-        with launched(flow.draft.check(), settings, mail_only=True) as run:
+        with launched(flow.draft.check(), settings, replay=True) as run:
             check_resumable(run)  # or the next run would make a replay that was refused
             if posted := _post(flow, run.graph, ids):
                 log.info("Replaying %s.", counted(posted, "dead letter"))

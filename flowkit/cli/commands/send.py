@@ -3,10 +3,10 @@ from pathlib import Path
 
 import click
 
-from flowkit.api.operating import send
 from flowkit.cli import options
 from flowkit.cli.logs import log
 from flowkit.cli.stored import opened
+from flowkit.ops.operating import send
 from flowkit.values import from_json
 
 

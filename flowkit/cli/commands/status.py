@@ -5,10 +5,10 @@ from typing import Any
 
 import click
 
-from flowkit.api.operating import status
 from flowkit.cli import options
 from flowkit.cli.stored import opened
 from flowkit.cli.text import bold, columns, counts_text, dim, moment_text, print_json, printable
+from flowkit.ops.operating import status
 from flowkit.values import to_text
 
 

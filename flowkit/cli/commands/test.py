@@ -6,12 +6,12 @@ from pathlib import Path
 
 import click
 
-from flowkit.api.flow_tests import read_tests, run_test
 from flowkit.cli import options
 from flowkit.cli.exits import Exit
 from flowkit.cli.loading import load_all
 from flowkit.cli.logs import log
 from flowkit.cli.text import bold, counted, dim, printable
+from flowkit.testing.flow_tests import read_tests, run_test
 
 
 @click.command("test")

@@ -7,10 +7,9 @@ from functools import reduce
 from operator import itemgetter
 from typing import Any
 
-from flowkit.expressions.decimals import WIDE
 from flowkit.expressions.guards import MAX_STEPS
 from flowkit.values import to_json
-from flowkit.values.comparisons import as_decimal, is_only_text, order_key
+from flowkit.values.comparisons import WIDE, as_decimal, is_only_text, order_key
 
 _TYPE_NAMES: dict[str, Any] = {
     "null": type(None),

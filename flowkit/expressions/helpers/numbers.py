@@ -4,9 +4,9 @@ import math
 from decimal import Decimal, InvalidOperation, localcontext
 from typing import Any
 
-from flowkit.expressions.decimals import WIDE
 from flowkit.expressions.guards import MAX_DIGITS, spellable
 from flowkit.values import quoted, read_fraction, to_text
+from flowkit.values.comparisons import WIDE
 
 _FALSE_WORDS = frozenset({"", "false", "f", "no", "n", "off", "0"})
 

@@ -60,10 +60,12 @@ def url_decode(text: str) -> str:
 
 
 def base64_encode(value: Any) -> str:
-    return b64encode(to_text(value).encode()).decode()
+    return b64encode(value if isinstance(value, bytes) else to_text(value).encode()).decode()
 
 
-def base64_decode(text: str) -> str:
+def base64_decode(text: str | bytes) -> str:
+    if isinstance(text, bytes):  # they stand for their Base64 text
+        return text.decode()
     return b64decode(text, validate=True).decode()
 
 

@@ -129,7 +129,7 @@ def test_with_workers_a_sync_call_runs_elsewhere_and_its_conditions_here(paralle
 @pytest.fixture
 def streaks(monkeypatch):
     """However slow the machine, a backlog's calls follow each other on the thread."""
-    monkeypatch.setattr("flowkit.engine.slots.SECONDS_PER_STREAK", 600)
+    monkeypatch.setattr("flowkit.engine.calls.slots.SECONDS_PER_STREAK", 600)
 
 
 @pytest.mark.usefixtures("streaks")

@@ -6,7 +6,7 @@ from sqlite3 import connect
 import pytest
 
 from flowkit import FlowError, RunError, Unit
-from flowkit.api.operating import status
+from flowkit.ops.operating import status
 from flowkit.store import open_store
 from flowkit.testing import Bench
 from flowkit_units import Delay, Publish, Subscribe, Tick
@@ -90,7 +90,7 @@ def test_a_crash_just_after_the_commit_loses_no_done_and_repeats_no_message(stat
 
     class Fragile(Publish):
         def committed(self):
-            if self.ctx.table("owed", list) and crashes:
+            if self.ctx.backlog("orders", 0) and crashes:
                 raise crashes.pop()
             super().committed()
 

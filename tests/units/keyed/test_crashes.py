@@ -33,7 +33,8 @@ SECOND_OUTPUTS = {"Window": "late", "Dedupe": "duplicate", "Join": "unmatched", 
 DOOMED_RUN = """
 import itertools, os, sys
 from flowkit import Flow
-from flowkit.engine import checkpoints, driver
+from flowkit.engine import driver
+from flowkit.engine.state import checkpoints
 
 checkpoints.SECONDS_UNDER_LOAD = driver.SECONDS_UNDER_LOAD = 0
 flow, seen = Flow.load("flow.json"), itertools.count(1)

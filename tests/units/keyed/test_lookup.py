@@ -46,7 +46,7 @@ def test_updates_and_removals_outlast_a_restart_and_override_the_file(tmp_path):
         ("a.csv", "id,city\n1,Lugo\n1,Vigo\n", 'row 2: an earlier row has the key "1"'),
         ("a.csv", "id,city\n1,Lugo\n2,Vigo,extra\n", "line 3"),
         ("a.jsonl", '{"id": 1}\n{"id":\n', "line 2: not valid JSON"),
-        ("a.jsonl", "[1]\n", "not a JSON object"),
+        ("a.jsonl", "[1]\n", "expected a JSON object"),
     ],
 )
 def test_a_table_that_would_give_wrong_answers_is_refused(tmp_path, name, text, message):

@@ -183,7 +183,7 @@ def test_a_backfill_gives_the_same_windows():
 
 
 class Turns(Relay):
-    timeless = True
+    needs_clock = False
 
     def batch_in(self, events):
         self.ctx.count("turns")
@@ -199,6 +199,7 @@ def backfilled(links, **units):
     return out, result.dead_letters, result.counts["Turns"]["turns"]
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize(
     "unit",
     [
@@ -210,11 +211,12 @@ def backfilled(links, **units):
     ],
     ids=repr,
 )
-def test_a_backfill_takes_strides_that_change_nothing(unit):
+def test_fast_forwarding_a_backfill_changes_nothing(unit, monkeypatch):
     links, units = ["Every -> Some -> U"], {"Some": Filter(when="counter % 50 > 2"), "U": unit}
-    *in_strides, few = backfilled(links, **units)
-    *tick_by_tick, many = backfilled(links, **units, NotTimeless=Relay())
-    assert in_strides == tick_by_tick
+    *in_batches, few = backfilled(links, **units)
+    monkeypatch.setenv("FLOWKIT_OPTIMIZE", "0")
+    *tick_by_tick, many = backfilled(links, **units)
+    assert in_batches == tick_by_tick
     assert few < 10 < many
 
 
@@ -226,7 +228,7 @@ def test_a_backfill_takes_strides_that_change_nothing(unit):
         (["Every -> U"], {"U": Window(count=7, time_field=None)}),
         (["Every -> U"], {"U": Window(count=7, idle="5s")}),
         (["Every -> U -> L.update", "Every -> L"], {"U": Window(size="1h"), "L": Lookup(key=[])}),
-        (["A -> B -> A", "B -> U"], {"A": Map(), "B": Map(), "U": Window(size="1h")}),
+        (["Every -> R -> S -> U"], {"R": Relay(), "S": Relay(), "U": Map()}),
     ],
 )
 def test_a_backfill_goes_tick_by_tick_where_the_clock_may_matter(links, units):

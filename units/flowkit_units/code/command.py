@@ -29,6 +29,8 @@ class Command(Call):
     result_field: FieldName | None = "result"
     """The field for the result. With null, output of any size is allowed and its end is logged."""
 
+    needs_clock = False
+
     def problems(self) -> Iterable[tuple[str, str]]:
         if not self.argv or self.argv[0] == "":
             yield "argv", 'name the program first, as in ["ls", "-l"].'

@@ -18,7 +18,7 @@ class Function(Unit):
     """Whether the function may run in other processes. By default it does when the run has
     `--workers` or `--cluster`. Set it to false if the function keeps anything between events."""
 
-    timeless = True
+    needs_clock = False
 
     def stateless(self) -> bool:
         return self.ctx.has_workers if self.parallel is None else self.parallel

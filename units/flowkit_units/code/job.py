@@ -60,6 +60,7 @@ class Job(Call):
     `--workers` or `--cluster`. Set it to false if the function keeps anything between events."""
 
     outputs = ("out", "skipped", "done")
+    needs_clock = False
 
     def problems(self) -> Iterable[tuple[str, str]]:
         if self.until_success and self.count not in (None, 1):

@@ -37,8 +37,6 @@ class DevoQuery(WebCall, Query):
     api_secret: str | None = None
     """Signs each request. By default, the variable `DEVO_API_SECRET`."""
 
-    timeless = False
-
     def launch_problems(self) -> Iterable[tuple[str, str]]:
         found = self._connection()
         signed = not found["token"] and (found["api_key"] or found["api_secret"])

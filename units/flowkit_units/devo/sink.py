@@ -45,6 +45,7 @@ class DevoSink(Call):
 
     outputs = ("done",)
     batch_size = 5000
+    needs_clock = False
 
     def problems(self) -> Iterable[tuple[str, str]]:
         if "{" not in self.table and not _TABLE.fullmatch(self.table):

@@ -2,11 +2,10 @@ import logging
 import os
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from flowkit import Claim, Event, FieldName, TemplatedText, Unit, check_storable
+from flowkit import Claim, Event, FieldName, TakesEncoded, TemplatedText, Unit, check_storable
 from flowkit_units.files.disk import is_stream, reason
 from flowkit_units.files.formats import (
     STANDARD_STREAM,
@@ -25,7 +24,7 @@ from flowkit_units.files.writing.pending import DISK_FULL, stopping_the_run
 _MOST_FIELDS_NAMED = 100
 
 
-class Sink(Unit):
+class Sink(Unit, TakesEncoded):
     """Write events to files, each exactly once even after a kill, or to standard output.
 
     `done` passes an event on once it is written. An event on `close` finishes the file that it
@@ -49,7 +48,7 @@ class Sink(Unit):
     end of the run, or when a live flow has caught up. Later rows of that run are appended."""
 
     outputs = ("done", "closed")
-    timeless = True
+    needs_clock = False
     orders_inputs = True
 
     def problems(self) -> Iterable[tuple[str, str]]:
@@ -83,8 +82,8 @@ class Sink(Unit):
         self._fixed: str | None = self._path.render({}) if self._path.constant else None
         self._previews = self.ctx.dry_run and self._fixed != STANDARD_STREAM
         self._destination = self._choose_destination()
-        self._closing = self.ctx.table("closing", dict)
-        self._closes_done = min(map(int, self._closing), default=0)
+        self._closing = self.ctx.queue("closing", dict)
+        self.ctx.after_earlier_events(self._closing, self._close_file)
         self._left_out: set[str] = set()
 
     def _choose_destination(self) -> Destination:
@@ -99,7 +98,6 @@ class Sink(Unit):
 
     def begin(self) -> None:
         self._destination.recover()
-        self._await_earlier_rows()
 
     resume = begin
 
@@ -187,32 +185,14 @@ class Sink(Unit):
     # Finishing files
 
     def on_close(self, event: Event) -> None:
-        request = {"event": event, "path": self._path.render(event), "lane": self.ctx.lane()}
-        self._closing.put(str(self._closes_done + len(self._closing)), request)
-        if len(self._closing) == 1:
-            self._await_earlier_rows()
-
-    def _await_earlier_rows(self) -> None:
-        """Finish the requested files once the events now upstream have arrived.
-
-        All the requests so far share one wait, so that many take no longer than one.
-        """
-        if lanes := [set(request["lane"]) for _, request in self._closing.items()]:
-            close_them = partial(self._close_files, len(lanes))
-            self.ctx.after_earlier_events(tuple(set.intersection(*lanes)), close_them)
-
-    def _close_files(self, count: int) -> None:
-        for _ in range(count):
-            request = self._closing.pop(str(self._closes_done))
-            self._closes_done += 1
-            self._close_file(request["event"], request["path"])
-        self._await_earlier_rows()
+        self._closing.append({"event": event, "path": self._path.render(event)})
 
     def caught_up(self) -> None:
         if self.ctx.live:
             self._destination.finish_all()
 
-    def _close_file(self, event: Event, path: str) -> None:
+    def _close_file(self, request: dict[str, Any]) -> None:
+        event, path = request["event"], request["path"]
         try:
             self._open_path(path)
         except (OSError, ValueError, OverflowError) as error:

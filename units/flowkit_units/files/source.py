@@ -37,7 +37,7 @@ class Source(ReadsFiles):
     """Whether to read at the start. By default it does unless `do` is linked."""
 
     outputs = ("out", "end")
-    timeless = True
+    needs_clock = False
 
     def problems(self) -> Iterable[tuple[str, str]]:
         if not self.path.strip():

@@ -23,7 +23,7 @@ class Subscribe(Unit):
     topic_field: FieldName | None = None
     """A field to set to the message's topic."""
 
-    timeless = True
+    needs_clock = False
 
     def problems(self) -> Iterable[tuple[str, str]]:
         if not listed(self.topics):

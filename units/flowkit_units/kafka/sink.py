@@ -56,6 +56,7 @@ class KafkaSink(KafkaClient, Call):
 
     outputs = ("done",)
     batch_size = 5000
+    needs_clock = False
 
     def problems(self) -> Iterable[tuple[str, str]]:
         yield from self.config_problems(_RESERVED)

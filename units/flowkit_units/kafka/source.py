@@ -67,7 +67,7 @@ class KafkaSource(KafkaClient):
     """With `--due`, how long to wait for the brokers before giving up."""
 
     outputs = ("out", "deleted")
-    timeless = True
+    needs_clock = False
 
     def problems(self) -> Iterable[tuple[str, str]]:
         yield from self.config_problems(_RESERVED)

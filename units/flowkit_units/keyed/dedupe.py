@@ -16,15 +16,19 @@ class Dedupe(Expiring):
 
     outputs = ("out", "duplicate")
 
+    @property
+    def needs_clock(self) -> bool:  # type: ignore[override]
+        return self.goes_by_the_clock
+
     def open(self) -> None:
         super().open()
         self._key_of = short_key if self.key is None else short_key_function(self.key)
 
-    def time_of(self, entry: int) -> int:
-        return entry
+    def expiry(self, entry: int) -> int:
+        return entry + self.span
 
     def batch_in(self, events: list[Event]) -> None:
-        seen, put, span = self.entries.held, self.entries.put, self.span
+        seen, put, span = self.entries.entries, self.entries.put, self.span
         firsts: list[Event] = []
         repeats: list[Event] = []
 
@@ -33,8 +37,8 @@ class Dedupe(Expiring):
             if before is not None and -span < at - before < span:
                 repeats.append(event)
                 return
-            if before is None or at > before or before > self.clock.plausible:
-                put(key, at, at)
+            if before is None or at > before or before > self.watermark.plausible:
+                put(key, at)
             firsts.append(event)
 
         self.take_each("in", events, self._key_of, take)

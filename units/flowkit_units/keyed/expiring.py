@@ -3,10 +3,8 @@
 from collections.abc import Callable, Hashable, Iterable
 from typing import Any
 
-from flowkit import Duration, Event, FieldName, Unit, Zone, to_micros, zone
-from flowkit_units.keyed.entries import Entries
-from flowkit_units.keyed.micros import FOREVER, SECOND, length, micros
-from flowkit_units.keyed.progress import Progress, Watermark
+from flowkit import LATEST, Duration, Event, FieldName, Unit, Zone, zone
+from flowkit_units.micros import SECOND, length, micros
 
 _IDLE = 5 * SECOND
 
@@ -21,8 +19,6 @@ class Expiring(Unit):
     timezone: Zone | None = None
     """With `time_field`: the zone of times with no offset."""
 
-    timers_keep_running = False
-
     def problems(self) -> Iterable[tuple[str, str]]:
         if self.within is not None and not length(self.within):
             yield "within", "this must be longer than no time. Write null for no limit."
@@ -30,37 +26,38 @@ class Expiring(Unit):
             yield "lateness", 'only events with a "time_field" can be late.'
 
     def open(self) -> None:
-        self.span = length(self.within) or FOREVER
-        self.entries = Entries(self.ctx, self.span, self.time_of)
+        ctx, self.span = self.ctx, length(self.within) or LATEST
+        self.entries: Any = ctx.table(
+            "entries", object, expires=self.expiry if self.within else None
+        )
         self._zone = zone(self.timezone)
-        self.clock = Progress(self.ctx)
+        self._next_expiry = LATEST
+        """No entry expires before this."""
         if self.time_field:
-            lateness = length(self.lateness)
-            self.clock = Watermark(self.ctx, lateness, _IDLE, lambda at: at + self.span)
+            lateness, idle = length(self.lateness), _IDLE if self.within else None
+            self.watermark = ctx.event_watermark(
+                self._on_advance, self.time_field, lateness, idle, lambda at: at + self.span
+            )
+        else:
+            self.watermark = ctx.flow_watermark(self._on_advance)
 
     def resume(self) -> None:
         self._plan()
 
-    def timer(self, key: str) -> None:
-        self.clock.look_again()
-        self.expire(self.clock.mark)
-        self._plan()
-
-    def flush(self) -> None:
-        self.clock.flush()
-        self.entries.flush()
-
     def status(self) -> Event:
-        return {"held": len(self.entries.held)}
+        return {"held": len(self.entries)}
 
     # For subclasses
 
-    def time_of(self, entry: Any) -> int:
+    @property
+    def goes_by_the_clock(self) -> bool:
+        return self.within is not None and not self.time_field
+
+    def expiry(self, entry: Any) -> int:
         raise NotImplementedError
 
-    def expire(self, mark: int) -> None:
-        for key in self.entries.expired(mark):
-            self.entries.pop(key)
+    def expire(self, key: Hashable) -> None:
+        self.entries.pop(key)
 
     def take_each(
         self,
@@ -70,10 +67,9 @@ class Expiring(Unit):
         take: Callable[[Event, Hashable, int], None],
     ) -> None:
         """Call `take(event, key, time)` for each, once all that has expired by then is gone."""
-        self.clock.enter()
-        time_field, now = self.time_field, to_micros(self.ctx.now())
-        if not time_field and self.entries.next_end <= now:
-            self.expire(now)
+        time_field, now = self.time_field, self.watermark.enter()
+        if not time_field:
+            self._expire_what_is_over()
         for event in events:
             try:
                 key = key_of(event)
@@ -83,14 +79,26 @@ class Expiring(Unit):
         self._plan()
 
     def _advance(self, time: Any) -> int:
-        at = micros(time, self._zone)
-        if self.clock.on_trial:
-            self.clock.retract(at)
-        self.clock.note(at)
-        if self.entries.next_end <= self.clock.mark:
-            self.expire(self.clock.mark)
+        at, watermark = micros(time, self._zone), self.watermark
+        if watermark.on_trial:
+            watermark.retract(at)
+        watermark.note(at)
+        if self._next_expiry <= watermark.mark:
+            self._expire_what_is_over()
+        if at + self.span < self._next_expiry:
+            self._next_expiry = at + self.span
         return at
 
+    def _on_advance(self) -> None:
+        self._expire_what_is_over()
+        self._plan()
+
+    def _expire_what_is_over(self) -> None:
+        for key in self.entries.expired(self.watermark.mark):
+            self.expire(key)
+        self._next_expiry = LATEST if (at := self.entries.next_expiry()) is None else at
+
     def _plan(self) -> None:
-        end = self.entries.next_end
-        self.clock.plan(None if end == FOREVER else end)
+        at = self.entries.next_expiry()
+        self._next_expiry = LATEST if at is None else at
+        self.watermark.plan(at)

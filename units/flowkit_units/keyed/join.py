@@ -28,6 +28,10 @@ class Join(Expiring):
 
     outputs = ("out", "unmatched")
 
+    @property
+    def needs_clock(self) -> bool:  # type: ignore[override]
+        return self.goes_by_the_clock
+
     def problems(self) -> Iterable[tuple[str, str]]:
         yield from super().problems()
         if not self.prefix:
@@ -39,13 +43,15 @@ class Join(Expiring):
         self._serial = 0
         self._waiting: dict[str, dict[Hashable, list[list[Any]]]] = {"left": {}, "right": {}}
         """For each side and key, its entries in order."""
-        for entry in sorted(self.entries.held.values()):
+        for entry in sorted(self.entries.entries.values()):
             _, serial, side, key, _ = entry
             self._waiting[side].setdefault(restored(key), []).append(entry)
             self._serial = max(self._serial, serial)
+        if self.within:
+            self.ctx.holds_events(self.entries.expiry_span, reorders=True)
 
-    def time_of(self, entry: list[int]) -> int:
-        return entry[0]
+    def expiry(self, entry: list[int]) -> int:
+        return entry[0] + self.span
 
     def batch_left(self, events: list[Event]) -> None:
         self.take_each("left", events, self._key_of, partial(self._take, "left", "right"))
@@ -54,25 +60,26 @@ class Join(Expiring):
         self.take_each("right", events, self._key_of, partial(self._take, "right", "left"))
 
     def finish(self) -> None:
-        for entry in sorted(self.entries.held.values()):
+        for entry in sorted(self.entries.entries.values()):
             self._give_up(entry)
 
-    def expire(self, mark: int) -> None:
-        for serial in self.entries.expired(mark):
-            self._give_up(self.entries.held[serial])
+    def expire(self, key: Hashable) -> None:
+        self._give_up(self.entries[key])
 
     def _take(self, side: str, other_side: str, event: Event, key: Hashable, at: int) -> None:
         if candidates := self._waiting[other_side].get(key):
-            place = bisect_left(candidates, [at - self.span + 1])
+            # By the clock, whatever has not expired is a partner: downtime does not count.
+            place = bisect_left(candidates, [at - self.span + 1]) if self.time_field else 0
             if place < len(candidates) and candidates[place][0] - at < self.span:
                 partner = self._withdraw(other_side, key, place)
                 left, right = (event, partner) if side == "left" else (partner, event)
                 self.ctx.emit("out", combined(left, right, self._key_fields, self.prefix))
                 return
         self.entries.check(event)
+        self.entries.check_room(self._serial + 1)
         self._serial += 1
         entry = [at, self._serial, side, key, event]
-        self.entries.put(self._serial, entry, at)
+        self.entries.save(self._serial, entry)
         insort(self._waiting[side].setdefault(key, []), entry)
 
     def _give_up(self, entry: list[Any]) -> None:

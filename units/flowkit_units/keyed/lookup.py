@@ -1,11 +1,10 @@
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-from flowkit import Event, FieldName, RunError, did_you_mean, to_text
+from flowkit import Event, FieldName, RunError, Table, did_you_mean, to_text
 from flowkit_units.files.reading.settings import ReadsFiles
 from flowkit_units.files.reading.whole_file import read_rows
 from flowkit_units.keyed.combining import combined
-from flowkit_units.keyed.entries import Entries
 from flowkit_units.keys import short_key, short_key_function
 from flowkit_units.lists import listed
 
@@ -28,7 +27,7 @@ class Lookup(ReadsFiles):
     """Put before the name of a row's field that the event has too."""
 
     outputs = ("out", "missing")
-    timeless = True
+    needs_clock = False
 
     def problems(self) -> Iterable[tuple[str, str]]:
         yield from super().problems()
@@ -36,7 +35,7 @@ class Lookup(ReadsFiles):
             yield "prefix", 'without one, fields would be overwritten. Write one such as "lookup_".'
 
     def open(self) -> None:
-        self._updates = Entries(self.ctx)
+        self._updates: Table[Any] = self.ctx.table("entries", object)
         """Each key's row, or None if the file's row was removed."""
         self._file: dict[Hashable, tuple[Any, ...]] = {}
         """Each row's values and then their names, which take less memory than a dict."""
@@ -67,7 +66,7 @@ class Lookup(ReadsFiles):
         self.begin()
 
     def batch_in(self, events: list[Event]) -> None:
-        key_of, updates, into = self._key_of, self._updates.held, self.into
+        key_of, updates, into = self._key_of, self._updates.entries, self.into
         found, missing = [], []
         for event in events:
             try:
@@ -86,21 +85,17 @@ class Lookup(ReadsFiles):
         self.ctx.emit_batch("missing", missing)
 
     def on_update(self, event: Event) -> None:
-        self._updates.check(event)
         self._updates.put(self._key_of(event), event)
 
     def on_remove(self, event: Event) -> None:
         key = self._key_of(event)
         if key in self._file:
             self._updates.put(key, None)
-        elif key in self._updates.held:
+        elif key in self._updates:
             self._updates.pop(key)
 
-    def flush(self) -> None:
-        self._updates.flush()
-
     def status(self) -> Event:
-        return {"updated_keys": len(self._updates.held)}
+        return {"updated_keys": len(self._updates)}
 
     def _row(self, key: Hashable) -> Event | None:
         compact = self._file.get(key)

@@ -10,10 +10,8 @@ from flowkit import (
     Templated,
     Unit,
 )
-from flowkit_units.keyed.entries import Entries
-from flowkit_units.keyed.micros import FOREVER, length, micros
-from flowkit_units.keyed.progress import Progress
 from flowkit_units.keys import short_key_function
+from flowkit_units.micros import length
 
 _SIMPLE = frozenset({int, float, str, bool, type(None)})
 
@@ -36,19 +34,21 @@ class Reducer(Unit):
     """Forget a key that has had no event for this long."""
 
     outputs = ("out", "current")
-    timers_keep_running = False
 
-    def timeless_given(self, clock_field: str | None) -> bool:
-        return self.forget_after is None
+    @property
+    def needs_clock(self) -> bool:  # type: ignore[override]
+        return self.forget_after is not None
 
     def problems(self) -> Iterable[tuple[str, str]]:
         if self.forget_after is not None and not length(self.forget_after):
             yield "forget_after", "this must be longer than no time. Write null to keep keys."
 
     def open(self) -> None:
-        self._states = Entries(self.ctx, length(self.forget_after) or FOREVER)
+        span = length(self.forget_after)
+        expires = (lambda entry: entry[0] + span) if span else None
+        self._states = self.ctx.table("entries", list, expires=expires)
         """Each is [the time of the key's last event, its state]."""
-        self._clock = Progress(self.ctx)
+        self._watermark = self.ctx.flow_watermark(self._forget_quiet_keys)
         self._key_of = short_key_function(self.key)
         self._initial = self.ctx.template(self.initial).render
         expressions = list(map(self.ctx.expression, self.update.values()))
@@ -56,39 +56,37 @@ class Reducer(Unit):
         self._reads_input = any("input" in (each.fields or ()) for each in expressions)
 
     def resume(self) -> None:
-        self._clock.plan(self._states.next_end)
+        self._watermark.plan(self._states.next_expiry())
 
     def batch_in(self, events: list[Event]) -> None:
-        now, updated = micros(self.ctx.now()), []
+        now, updated = self._watermark.enter(), []
         for event in events:
             try:
                 updated.append(event | self._update(event, now))
             except Exception as error:
                 self.ctx.fail(event, error, "in")
         self.ctx.emit_batch("out", updated)
-        self._clock.plan(self._states.next_end)
+        self._watermark.plan(self._states.next_expiry())
 
     def on_get(self, event: Event) -> None:
         self.ctx.emit("current", event | self._state(self._key_of(event), event))
 
     def on_reset(self, event: Event) -> None:
-        if (key := self._key_of(event)) in self._states.held:
+        if (key := self._key_of(event)) in self._states:
             self._states.pop(key)
 
-    def timer(self, key: str) -> None:
-        self._clock.look_again()
-        for quiet in self._states.expired(self._clock.mark):
+    def _forget_quiet_keys(self) -> None:
+        for quiet in self._states.expired(self._watermark.mark):
             self._states.pop(quiet)
-        self._clock.plan(self._states.next_end)
-
-    def flush(self) -> None:
-        self._states.flush()
+        self._watermark.plan(self._states.next_expiry())
 
     def status(self) -> Event:
-        return {"keys": len(self._states.held)}
+        return {"keys": len(self._states)}
 
     def _update(self, event: Event, now: int) -> Event:
         key = self._key_of(event)
+        if key not in self._states.entries:
+            self._states.check_room(key)
         state = self._state(key, event)
         names = state | event
         for name in self.initial:
@@ -101,12 +99,12 @@ class Reducer(Unit):
                 names = names.copy()  # the value may be `event`, or hold it
                 self._states.check({name: value})
             names[name] = value
-        self._states.put(key, [now, state], now)
+        self._states.save(key, [now, state])
         return state
 
     def _state(self, key: Hashable, event: Event) -> Event:
         """A copy. An edit of the flow may have added to `initial` since it was saved."""
-        entry = self._states.held.get(key)
+        entry = self._states.get(key)
         saved: Event = entry[1] if entry else {}
         if saved.keys() >= self.initial.keys():
             return saved.copy()

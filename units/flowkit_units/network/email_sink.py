@@ -74,6 +74,7 @@ class EmailSink(Call):
     """How long sending one mail may take."""
 
     outputs = ("done",)
+    needs_clock = False
 
     def problems(self) -> Iterable[tuple[str, str]]:
         from flowkit_units.network.mail import Address

@@ -69,6 +69,7 @@ class Http(WebCall):
     """The statuses that `retry` applies to, each a number or a class. Any other fails at once."""
 
     outputs = ("out", "end")
+    needs_clock = False
 
     def problems(self) -> Iterable[tuple[str, str]]:
         if not self.url.lower().startswith(("http://", "https://", "{{", "#{")):

@@ -30,7 +30,7 @@ class Webhook(Unit):
     token: str | None = None
     """What senders must give as `Authorization: Bearer TOKEN`. Write it as `#{env:NAME}`."""
 
-    timeless = True
+    needs_clock = False
 
     def problems(self) -> Iterable[tuple[str, str]]:
         if self.token is None and not is_loopback(self.host):

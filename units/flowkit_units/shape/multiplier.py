@@ -1,5 +1,7 @@
 """What Split and Repeater share: making many events of one, no faster than the flow takes them."""
 
+from dataclasses import dataclass
+
 from flowkit import Event, Unit
 
 _AT_ONCE = 10_000
@@ -7,9 +9,16 @@ _AT_ONCE = 10_000
 _PER_PULL = 2048
 
 
-class Multiplier(Unit):
-    timeless = True
+@dataclass
+class Expansion:
+    """An event that is still to be made into others."""
 
+    event: Event
+    count: int
+    made: int = 0
+
+
+class Multiplier(Unit):
     def count_of(self, event: Event) -> int:
         """How many events this one makes. Raises if it can make none."""
         raise NotImplementedError
@@ -18,60 +27,46 @@ class Multiplier(Unit):
         raise NotImplementedError
 
     def open(self) -> None:
-        self._queue = self.ctx.table("queue", list)
-        self._positions = self.ctx.table("position", int)
-        self._head = min(map(int, self._queue), default=0)
-        self._owed = sum(count for _, (count, _) in self._queue.items()) - self._position
-
-    def resume(self) -> None:
-        self.ctx.wake()
+        self._queue = self.ctx.queue("queue", Expansion)
+        self._backlog = sum(each.count - each.made for each in self._queue)
 
     def batch_in(self, events: list[Event]) -> None:
         made: list[Event] = []
         for event in events:
             try:
                 count = self.count_of(event)
-                if not self._owed and len(made) + count <= _AT_ONCE:
+                if not self._backlog and len(made) + count <= _AT_ONCE:
                     made += self.parts_of(event, 0, count)
                 elif count:
-                    self._queue.put(str(self._head + len(self._queue)), [count, event])
-                    self._owed += count
+                    self._queue.append(Expansion(event, count))
+                    self._backlog += count
             except Exception as error:
                 self.ctx.fail(event, error, "in")
         self.ctx.emit_batch("out", made)
-        if self._owed:
+        if self._backlog:
             self.ctx.wake()
 
     def pull(self) -> bool:
-        made: list[Event] = []
-        position = self._position
-        while len(self._queue) and len(made) < _PER_PULL:
-            count, event = self._queue[str(self._head)]
-            stop = min(count, position + _PER_PULL - len(made))
+        room = _PER_PULL
+        while self._queue and room > 0:
+            oldest = self._queue.first()
+            start, stop = oldest.made, min(oldest.count, oldest.made + room)
             try:
-                made += self.parts_of(event, position, stop)
+                self.ctx.emit_batch("out", self.parts_of(oldest.event, start, stop))
             except (LookupError, TypeError) as error:  # the settings were edited while it waited
-                self.ctx.fail(event, error, "in")
-                stop = count
-            self._owed -= stop - position
-            position = stop
-            if position == count:
-                self._queue.pop(str(self._head))
-                self._head, position = self._head + 1, 0
-        if position:
-            self._positions.put("", position)
-        else:
-            self._positions.discard("")
-        self.ctx.emit_batch("out", made)
-        return bool(self._owed)
+                self.ctx.fail(oldest.event, error, "in")
+                stop = oldest.count
+            oldest.made = stop
+            self._backlog -= stop - start
+            room -= stop - start
+            if stop == oldest.count:
+                self._queue.popleft()
+            else:
+                self._queue.save(0)
+        return bool(self._backlog)
 
     def queued(self) -> int:
-        return self._owed
+        return self._backlog
 
     def status(self) -> Event:
-        return {"backlog": self._owed}
-
-    @property
-    def _position(self) -> int:
-        """How many events the first in the queue has made."""
-        return self._positions.get("", 0)
+        return {"backlog": self._backlog}

@@ -28,7 +28,7 @@ class Parse(Unit):
     into: FieldName | None = None
     """A field for the whole result, which may then be any JSON value."""
 
-    timeless = True
+    needs_clock = False
 
     def stateless(self) -> bool:
         return True

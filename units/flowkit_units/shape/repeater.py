@@ -16,6 +16,8 @@ class Repeater(Multiplier):
     counter_field: FieldName | None = None
     """A field for the number of the copy, from 0."""
 
+    needs_clock = False
+
     def problems(self) -> Iterable[tuple[str, str]]:
         if not (isinstance(self.times, str) and "{" in self.times):
             try:

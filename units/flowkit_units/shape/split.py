@@ -15,6 +15,8 @@ class Split(Multiplier):
     counter_field: FieldName | None = None
     """A field for the item's place in the list, from 0."""
 
+    needs_clock = False
+
     def count_of(self, event: Event) -> int:
         items = event[self.field]
         if isinstance(items, list | tuple):

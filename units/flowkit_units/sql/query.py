@@ -19,6 +19,8 @@ class SqlQuery(SqlCall, Query):
     `end` follows the last row, with the incoming event and the number of `rows`.
     """
 
+    needs_clock = False
+
     def rehearse(self, event: Event) -> None:
         values = self._values(event)
         self.ctx.preview({"query": self.query, "params": values})

@@ -26,6 +26,7 @@ class TableSink(SqlCall):
     outputs = ("done",)
     batch_size = 4096
     strict = True
+    needs_clock = False
 
     def problems(self) -> Iterable[tuple[str, str]]:
         yield from super().problems()

@@ -1,14 +1,11 @@
 import re
 from collections.abc import Iterable
 from datetime import datetime
-from itertools import count
 from typing import Any
 
 from flowkit import Event, Expr, FieldName, Templated, Unit, Zone, duration, instant, zone
 from flowkit_units.keys import key_function
 from flowkit_units.lists import listed
-
-_NO_KEY = "#"  # starts the names of events that have no key; no key does
 
 
 class Delay(Unit):
@@ -56,40 +53,32 @@ class Delay(Unit):
         self._by = None if self.by is None else self.ctx.template(self.by).render
         self._until = [self.ctx.expression(source) for source in listed(self.until)]
         self._key_of = key_function(self.key)
-        self._held = self.ctx.table("held", dict)
-        self._moments = self.ctx.table("moments", list)
-        """An event's instants, where its timer alone is not enough."""
-        self._fired = self.ctx.table("fired", int)
-        """How many of its instants an event has left for, if any."""
-        numbers = (int(name[1:]) for name in self._held if name.startswith(_NO_KEY))
-        self._numbers = count(max(numbers, default=0) + 1)
+        self._held = self.ctx.delay_queue("held", self.release)
 
     def on_in(self, event: Event) -> None:
         now = self.ctx.now()
         moments = [now + duration(self._by(event))] if self._by else self._instants(event)
         ahead = [moment for moment in moments if moment > now]
-        name = self._key_of(event) if self.key else f"{_NO_KEY}{next(self._numbers)}"
+        key = self._key_of(event) if self.key else None
         if ahead:
-            self._hold(name, event, ahead)
-        else:
-            self._forget(name)
+            note = [ahead, 0] if len(ahead) > 1 or self.time_field else None
+            self._held.put(ahead[0], event, key, note)
+        elif key:
+            self._held.cancel(key)
         for moment in moments[: len(moments) - len(ahead)]:
-            self._release(event, moment)
+            self._emit(event, moment)
 
     def on_cancel(self, event: Event) -> None:
         if not self.key:
             raise ValueError('cancel needs the setting "key", to tell which event is meant')
-        self._forget(self._key_of(event))
+        self._held.cancel(self._key_of(event))
 
-    def timer(self, key: str) -> None:
-        moments = self._moments.get(key) or [self.ctx.now()]
-        fired = self._fired.get(key, 0) + 1
-        self._release(self._held[key], moments[fired - 1])
-        if fired < len(moments):
-            self._fired.put(key, fired)
-            self.ctx.set_timer(key, moments[fired])
-        else:
-            self._forget(key)
+    def release(self, event: Event, key: str | None, note: Any) -> None:
+        """`note` has the event's instants and the index of this one, if they are needed."""
+        moments, index = note or ([self.ctx.now()], 0)
+        self._emit(event, moments[index])
+        if index + 1 < len(moments):
+            self._held.put(moments[index + 1], event, key, [moments, index + 1])
 
     def status(self) -> Event:
         return {"pending": len(self._held)}
@@ -102,22 +91,7 @@ class Delay(Unit):
             moments.update(instant(each, self._zone) for each in values)
         return sorted(moments)
 
-    def _hold(self, name: str, event: Event, moments: list[datetime]) -> None:
-        self._held.put(name, event)
-        if len(moments) > 1 or self.time_field:
-            self._moments.put(name, moments)
-        else:
-            self._moments.discard(name)
-        self._fired.discard(name)
-        self.ctx.set_timer(name, moments[0])
-
-    def _forget(self, name: str) -> None:
-        self._held.discard(name)
-        self._moments.discard(name)
-        self._fired.discard(name)
-        self.ctx.cancel_timer(name)
-
-    def _release(self, event: Event, moment: datetime) -> None:
+    def _emit(self, event: Event, moment: datetime) -> None:
         self.ctx.emit("out", {**event, self.time_field: moment} if self.time_field else event)
 
 

@@ -17,6 +17,8 @@ class Generator(Ticker):
     """Tick on round times instead of counting from the start: `15m` gives :00, :15, :30 and :45,
     and `1d` gives midnight in `timezone`."""
 
+    needs_clock = False
+
     def entries(self) -> list[Any]:
         if self.aligned and duration(self.every) == _DAY:
             return [{"interval": "daily"}]  # which stays on midnight across daylight saving

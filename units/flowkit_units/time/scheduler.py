@@ -20,6 +20,8 @@ class Scheduler(Ticker):
     dialect: Literal["unix", "quartz", "spring", "aws"] | None = None
     """How to read cron expressions. By default their shape decides."""
 
+    needs_clock = False
+
     def entries(self) -> list[Any]:
         return [self.cron] if self.schedules is None else self.schedules
 

@@ -11,13 +11,13 @@ from flowkit import Event, Table
 from flowkit_units.time.tick_events import Ticks
 from flowkit_units.time.timetable import MICROSECOND, Chunk, Once, Timetable
 
-NEVER = datetime.max.replace(tzinfo=UTC)
+NO_END = datetime.max.replace(tzinfo=UTC)
 
 _MOST_MADE_AHEAD = 32  # by a series that is waiting; there may be thousands of those
 
 
 @dataclass
-class Order:
+class Request:
     """What a `do`, or the autostart, asked for."""
 
     fields: Event
@@ -28,7 +28,7 @@ class Order:
     """An instant on which `every` entries tick."""
     seed: int
     """Makes each tick's jitter the same after a restart."""
-    until: datetime = NEVER
+    until: datetime = NO_END
     """The exclusive bound that events have set."""
     has_own_end: bool = False
     """Whether the `end` setting gives way to `until`."""
@@ -46,7 +46,7 @@ class Cursor:
     """When the next tick fires, if nothing was due at the last look."""
 
 
-class Rules(NamedTuple):
+class TickRules(NamedTuple):
     """What the settings say about every series of a unit."""
 
     timetable: Timetable
@@ -60,10 +60,10 @@ class Rules(NamedTuple):
 
 
 class Series:
-    def __init__(self, rules: Rules, order: Order, cursor: Cursor | None = None) -> None:
+    def __init__(self, rules: TickRules, request: Request, cursor: Cursor | None = None) -> None:
         self.rules = rules
-        self.order = order
-        self.cursor = cursor or Cursor(order.start + rules.shift)
+        self.request = request
+        self.cursor = cursor or Cursor(request.start + rules.shift)
         self._timetable = rules.timetable
         self._once: list[Once] = []
         """The `at` entries still to fire, latest first."""
@@ -73,11 +73,11 @@ class Series:
 
     @property
     def until(self) -> datetime:
-        order = self.order
-        return order.until if order.has_own_end else min(order.until, self.rules.until)
+        request = self.request
+        return request.until if request.has_own_end else min(request.until, self.rules.until)
 
     def forget_walk(self) -> None:
-        """Drop the ticks made ahead. Call it after changing the order or the cursor."""
+        """Drop the ticks made ahead. Call it after changing the request or the cursor."""
         self._chunks: Iterator[Chunk] | None = None
         self._times: list[datetime] = []
         self._labels: list[Event] | None = None
@@ -107,33 +107,33 @@ class Series:
         return ticks
 
     def at_gap(self) -> bool:
-        if not self.order.gaps:
+        if not self.request.gaps:
             return False
         return not (self._overdue() or self._index < self._stop or self._read_on())
 
     def skip(self) -> int:
         """Pass over the gap that has been reached, and say how many ticks it held."""
         cursor = self.cursor
-        end = min(self.order.gaps.pop(0)[1], self.until)
+        end = min(self.request.gaps.pop(0)[1], self.until)
         skipped = self._capped(self._count(cursor.position, end))
         if skipped:
-            self._pass(skipped, self._timetable.before(end, self.order.anchor), end)
+            self._pass(skipped, self._timetable.before(end, self.request.anchor), end)
         self.forget_walk()
         return skipped
 
-    def wait(self, now: datetime) -> bool | datetime:
-        """True if more is due, else the time at which something will be, or False."""
+    def next_due(self, now: datetime) -> datetime | None:
+        """When there is next something to emit or to skip, which may be before `now`."""
         cursor = self.cursor
         cursor.awaited = None
         if not self._capped(1):
-            return False
-        if self.order.gaps or self._overdue():
-            return True
+            return None
+        if overdue := self._overdue():
+            return overdue.moment
         if self._index == self._stop and not self._read_on():
-            return False
+            return self.request.gaps[0][0] if self.request.gaps else None
         due = self._fires_at(self._times[self._index])
         if due <= now:
-            return True
+            return due
         if len(self._times) > _MOST_MADE_AHEAD:
             self.forget_walk()
         cursor.awaited = due
@@ -143,7 +143,7 @@ class Series:
         self, since: datetime, now: datetime, *, only_latest: bool, window: timedelta | None
     ) -> None:
         """Mark the ticks from `since` to `now` that are not to be caught up on."""
-        cursor, anchor = self.cursor, self.order.anchor
+        cursor, anchor = self.cursor, self.request.anchor
         start, end = max(since, cursor.position), min(now + MICROSECOND, self.until)
         if self.rules.limit is not None:
             left = self.rules.limit - cursor.counter
@@ -154,8 +154,8 @@ class Series:
         if window is not None and window < now - kept_from:
             kept_from = min(now - window, end)
         if self._count(start, kept_from):
-            earlier = [[low, min(high, start)] for low, high in self.order.gaps if low < start]
-            self.order.gaps = [*earlier, [start, kept_from]]
+            earlier = [[low, min(high, start)] for low, high in self.request.gaps if low < start]
+            self.request.gaps = [*earlier, [start, kept_from]]
             self.forget_walk()
 
     # Looking
@@ -168,7 +168,7 @@ class Series:
         def before(moment: datetime) -> int:
             return self._capped(overdue + self._count(position, min(moment, end)))
 
-        return before(end) - sum(before(high) - before(low) for low, high in self.order.gaps)
+        return before(end) - sum(before(high) - before(low) for low, high in self.request.gaps)
 
     def next_tick(self) -> datetime | None:
         if not self._capped(1):
@@ -176,12 +176,12 @@ class Series:
         if overdue := self._overdue():
             return overdue.moment
         tick = self._first_from(self.cursor.position)
-        for low, high in self.order.gaps:
+        for low, high in self.request.gaps:
             if low <= tick < high:
                 tick = self._first_from(high)
         if tick >= self.until:
             return None
-        skipped = self._count(self.cursor.position, tick) if self.order.gaps else 0
+        skipped = self._count(self.cursor.position, tick) if self.request.gaps else 0
         return tick if self._capped(skipped + 1) > skipped else None
 
     # The walk
@@ -191,9 +191,9 @@ class Series:
         if self._stop < len(self._times):
             return False
         if self._chunks is None:
-            self._chunks = self._timetable.chunks(self.cursor.position, self.order.anchor)
+            self._chunks = self._timetable.chunks(self.cursor.position, self.request.anchor)
         self._times, self._labels = next(self._chunks, ([], None))
-        bound = min(self.until, self.order.gaps[0][0]) if self.order.gaps else self.until
+        bound = min(self.until, self.request.gaps[0][0]) if self.request.gaps else self.until
         self._index, self._stop = 0, bisect_left(self._times, bound)
         return self._stop > 0
 
@@ -211,7 +211,7 @@ class Series:
     def _fires_at(self, tick: datetime) -> datetime:
         if not self.rules.jitter:
             return tick
-        return tick + self.rules.jitter * Random(self.order.seed + tick.timestamp()).random()
+        return tick + self.rules.jitter * Random(self.request.seed + tick.timestamp()).random()
 
     def _pass(self, count: int, last: datetime | None, position: datetime) -> None:
         cursor = self.cursor
@@ -221,14 +221,14 @@ class Series:
             self._retire_once()
 
     def _period_start(self, tick: datetime) -> datetime | None:
-        return self._timetable.before(tick, self.order.anchor) if self.rules.shift else None
+        return self._timetable.before(tick, self.request.anchor) if self.rules.shift else None
 
     def _first_from(self, start: datetime) -> datetime:
-        chunks = self._timetable.chunks(start, self.order.anchor)
-        return next((times[0] for times, _ in chunks), NEVER)
+        chunks = self._timetable.chunks(start, self.request.anchor)
+        return next((times[0] for times, _ in chunks), NO_END)
 
     def _count(self, start: datetime, end: datetime) -> int:
-        return self._timetable.count(start, end, self.order.anchor)
+        return self._timetable.count(start, end, self.request.anchor)
 
     def _capped(self, ticks: int) -> int:
         limit = self.rules.limit
@@ -237,13 +237,13 @@ class Series:
     # `at` entries
 
     def _sort_out_once(self, fired: Table[bool]) -> None:
-        once, order = self._timetable.once, self.order
+        once, request = self._timetable.once, self.request
         ahead = {place for place, at in once.items() if at.moment >= self.cursor.position}
         if spent := {place for place in ahead if once[place].key in fired}:
             self._timetable = self._timetable.without(spent)
         unfired = {at.key: at for at in once.values() if at.key not in fired}.values()
-        first = order.start + self.rules.shift
-        covered = [at for at in unfired if order.origin == "now" or at.moment >= first]
+        first = request.start + self.rules.shift
+        covered = [at for at in unfired if request.origin == "now" or at.moment >= first]
         self._once = sorted(covered, key=lambda at: at.moment)[::-1]
 
     def _overdue(self) -> Once | None:

@@ -11,7 +11,7 @@ class Tick(Unit):
     autostart: bool | None = None
     """Whether to emit at the start. By default it does unless `in` is linked."""
 
-    timeless = True
+    needs_clock = False
 
     def open(self) -> None:
         self.render = self.ctx.template(self.fields).render

@@ -2,30 +2,27 @@
 
 import logging
 import random
-from collections import deque
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from flowkit import Event, duration
-from flowkit_units.time.series import NEVER, Cursor, Order, Rules, Series
+from flowkit import Event, Scheduled, check_storable, duration
+from flowkit_units.time.series import NO_END, Cursor, Request, Series, TickRules
 from flowkit_units.time.tick_events import TickFields
 from flowkit_units.time.tick_settings import TickSettings, check_range
 from flowkit_units.time.tick_shards import TickShard, shard_from
 from flowkit_units.time.timetable import MICROSECOND
 
 _JUST_DUE = timedelta(minutes=2)  # room for the timer that launches `--due`, and a cold start
-_SERIES_PER_PULL = 64
 
 
-class Ticker(TickSettings):
+class Ticker(TickSettings, Scheduled):
     """Works through one series of ticks for each `do`. Only the last can have ticks ahead."""
 
-    timeless = True
     _series: Series | None = None
 
     def endless(self) -> bool:
-        return super().endless() and (self._series is None or self._series.until == NEVER)
+        return super().endless() and (self._series is None or self._series.until == NO_END)
 
     def clock_field(self) -> str | None:
         return self.time_field or None
@@ -35,38 +32,34 @@ class Ticker(TickSettings):
     def open(self) -> None:
         self._rules = self._read_rules()
         self._names = TickFields(self.time_field, self.counter_field, self.previous_field)
-        self._orders = self.ctx.table("orders", dict)
+        self._queue = self.ctx.queue("requests", Request, holds_events=False)
         self._saved = self.ctx.table("progress", list, lasting=True)
-        self._queue = deque(
-            (number, Order(**self._orders[str(number)]))
-            for number in sorted(map(int, self._orders))
-        )
         saved: list[Any] = self._saved.get("", [None, None])
         self._last_tick, self._lateness, *cursor = saved
         self._goal = range(0)
         """The counters of the backlog that `progress` reports on."""
         if self._queue:
-            self._series = Series(self._rules, self._queue[0][1], Cursor(*cursor))
+            self._series = Series(self._rules, self._queue[0], Cursor(*cursor))
 
-    def _read_rules(self) -> Rules:
+    def _read_rules(self) -> TickRules:
         shift = MICROSECOND if self.previous_field else timedelta()
         if self.ctx.backfill:
             until = self.ctx.backfill[1] + shift
-            return Rules(self.timetable(), until, None, timedelta(), shift, None)
-        until = NEVER if self.end is None else self.read_instant(self.end) + shift
+            return TickRules(self.timetable(), until, None, timedelta(), shift, None)
+        until = NO_END if self.end is None else self.read_instant(self.end) + shift
         fired = self.ctx.table("fired", bool, lasting=True)
         jitter = duration(self.jitter or timedelta())
-        return Rules(self.timetable(), until, self.limit, jitter, shift, fired)
+        return TickRules(self.timetable(), until, self.limit, jitter, shift, fired)
 
     def begin(self) -> None:
         if self.ctx.backfill:
-            order, start = self._order({}, None), self.ctx.backfill[0]
-            self._submit(replace(order, start=start, origin="event"))
+            request, start = self._request({}, None), self.ctx.backfill[0]
+            self._submit(replace(request, start=start, origin="event"))
         elif self.autostart:
-            order = self._order({}, None)
-            if self._rules.until <= order.start and order.origin == "now":
+            request = self._request({}, None)
+            if self._rules.until <= request.start and request.origin == "now":
                 self.ctx.log(f"The end, {self.end}, has already passed.", logging.WARNING)
-            self._submit(order)
+            self._submit(request)
 
     def resume(self) -> None:
         if self._series is None or self.ctx.backfill:
@@ -78,19 +71,22 @@ class Ticker(TickSettings):
             self._series.cursor.awaited = None  # what was missed says nothing about lateness
 
     def _follow_edits(self, series: Series) -> None:
-        order, cursor, fresh = series.order, series.cursor, self._order({}, None)
-        was = order.start if order.origin == "setting" else None
+        request, cursor, fresh = series.request, series.cursor, self._request({}, None)
+        was = request.start if request.origin == "setting" else None
         now = fresh.start if fresh.origin == "setting" else None
-        if order.origin != "event" and was != now:
-            order.start, order.origin = fresh.start, fresh.origin
+        if request.origin != "event" and was != now:
+            request.start, request.origin = fresh.start, fresh.origin
             if not cursor.counter:
-                order.anchor, cursor = fresh.anchor, Cursor(fresh.start + self._rules.shift)
+                request.anchor, cursor = fresh.anchor, Cursor(fresh.start + self._rules.shift)
             elif now and now >= cursor.position:
-                order.anchor, cursor = fresh.anchor, Cursor(now + self._rules.shift, cursor.counter)
+                request.anchor, cursor = (
+                    fresh.anchor,
+                    Cursor(now + self._rules.shift, cursor.counter),
+                )
         if self._rules.timetable.is_one_stride:
-            order.anchor = self.alignment() or cursor.previous or order.anchor
-        self._store(*self._queue[0])
-        self._series = Series(self._rules, order, cursor)
+            request.anchor = self.alignment() or cursor.previous or request.anchor
+        self._queue.save(0)
+        self._series = Series(self._rules, request, cursor)
 
     def _drop_missed(self, series: Series) -> None:
         now, down = self.ctx.horizon(), self.ctx.down_since
@@ -103,26 +99,27 @@ class Ticker(TickSettings):
         if awaited and (self.ctx.due or awaited > down):  # nothing was owed when it went down
             since = series.cursor.position
         if len(self._queue) > 1:
-            series, since = Series(self._rules, self._queue[-1][1]), down + MICROSECOND
+            series, since = Series(self._rules, self._queue[-1]), down + MICROSECOND
         series.drop_missed(since, now, only_latest=self.catch_up != "all", window=window)
-        self._store(*self._queue[-1])
+        self._queue.save(-1)
 
     # Input
 
     def on_do(self, event: Event) -> None:
         if self.ctx.backfill:
-            number, order = self._queue[0]
-            self._store(number, replace(order, fields=event))
-            order.fields = event
+            if self.ctx.durable:
+                check_storable(event)
+            self._queue[0].fields = event
+            self._queue.save(0)
             self.ctx.wake()
             return
-        order = self._order(event, self._start_in(event))
+        request = self._request(event, self._start_in(event))
         if (end := self._end_in(event)) is not None:
-            order.until, order.has_own_end = end + self._rules.shift, True
+            request.until, request.has_own_end = end + self._rules.shift, True
         elif self.end is not None:
             end = self.read_instant(self.end)
-        check_range(order.start, end or NEVER)
-        self._submit(order)
+        check_range(request.start, end or NO_END)
+        self._submit(request)
 
     def on_stop(self, event: Event) -> None:
         if self.ctx.backfill or self._series is None:
@@ -131,11 +128,11 @@ class Ticker(TickSettings):
             return
         if (end := self._end_in(event)) is None:
             while self._queue:
-                self._orders.pop(str(self._queue.popleft()[0]))
+                self._queue.popleft()
             self._series = None
         else:
-            for number, order in self._queue:
-                self._cut(number, order, end + self._rules.shift)
+            for index in range(len(self._queue)):
+                self._cut(index, end + self._rules.shift)
         self.ctx.wake()
 
     def _start_in(self, event: Event) -> datetime | None:
@@ -156,71 +153,60 @@ class Ticker(TickSettings):
         except ValueError as error:
             raise ValueError(f'field "{field}": {error}') from None
 
-    def _order(self, fields: Event, start: datetime | None) -> Order:
+    def _request(self, fields: Event, start: datetime | None) -> Request:
         origin: Literal["event", "setting", "now"] = "event"
         if start is None and self.start is not None:
             start, origin = self.read_instant(self.start), "setting"
         elif start is None:
             start, origin = self.ctx.horizon(), "now"
-        return Order(fields, start, origin, self.alignment() or start, random.getrandbits(32))
+        return Request(fields, start, origin, self.alignment() or start, random.getrandbits(32))
 
-    def _submit(self, order: Order) -> None:
-        number = self._queue[-1][0] + 1 if self._queue else 0
-        self._store(number, order)
-        if self._queue:
-            self._cut(*self._queue[-1], self.ctx.horizon() + MICROSECOND)
+    def _submit(self, request: Request) -> None:
+        self._queue.append(request)
+        if len(self._queue) > 1:
+            self._cut(-2, self.ctx.horizon() + MICROSECOND)
         else:
-            self._series, self._goal = Series(self._rules, order), range(0)
-        self._queue.append((number, order))
+            self._series, self._goal = Series(self._rules, request), range(0)
         self.ctx.wake()
 
-    def _cut(self, number: int, order: Order, until: datetime) -> None:
-        order.until = min(order.until, until)
-        self._store(number, order)
-        if self._series and self._series.order is order:
+    def _cut(self, index: int, until: datetime) -> None:
+        request = self._queue[index]
+        request.until = min(request.until, until)
+        self._queue.save(index)
+        if self._series and self._series.request is request:
             self._series.forget_walk()
-
-    def _store(self, number: int, order: Order) -> None:
-        self._orders.put(str(number), dict(vars(order)))
 
     # Output
 
-    def pull(self) -> bool | datetime:
-        now = self.ctx.horizon()
-        if self.ctx.backfill and self._first_do_may_be_coming():
-            return now + MICROSECOND  # virtual time waits for the work upstream
-        for _ in range(_SERIES_PER_PULL):
-            if (series := self._series) is None:
-                return False
-            emitted = self._emit_due(series, now)
-            if emitted and (awaited := series.cursor.awaited) and awaited <= now:
-                series.cursor.awaited, self._lateness = None, (now - awaited).total_seconds()
-                return True  # other schedules are due too, so finding the next tick can wait
-            more = series.wait(now)
-            if more is not False or len(self._queue) == 1:
-                return more
-            self._orders.pop(str(self._queue.popleft()[0]))
-            self._series, self._goal = Series(self._rules, self._queue[0][1]), range(0)
-            if emitted:
-                break
-        return True
+    def next_due(self) -> datetime | None:
+        while self._series is not None:
+            due = self._series.next_due(self.ctx.horizon())
+            if due and self.ctx.backfill and not self.autostart:
+                # The `do` that supplies the ticks' fields comes at the very start of the range.
+                return max(due, self.ctx.backfill[0] + MICROSECOND)
+            if due or len(self._queue) == 1:
+                return due
+            self._queue.popleft()
+            self._series, self._goal = Series(self._rules, self._queue[0]), range(0)
+        return None
 
-    def _first_do_may_be_coming(self) -> bool:
-        untouched = self._series and not (self._series.order.fields or self._series.cursor.counter)
-        return bool(untouched) and not self.autostart and not self.ctx.upstream_at_rest()
-
-    def _emit_due(self, series: Series, now: datetime) -> bool:
+    def pull(self) -> bool:
+        assert self._series is not None
+        series, now = self._series, self.ctx.now()
         if series.at_gap():
             self._skip(series)
-        if (ticks := series.take(now)) is None:
-            return False
-        self.ctx.emit_batch("out", self._names.events(ticks, series.order.fields))
-        self._last_tick = ticks.times[-1]
-        return True
+        if ticks := series.take(self.ctx.horizon()):
+            self.ctx.emit_ticks(
+                "out", self._names.events(ticks, series.request.fields), ticks.times
+            )
+            self._last_tick = ticks.times[-1]
+            if (awaited := series.cursor.awaited) and awaited <= now:
+                series.cursor.awaited, self._lateness = None, (now - awaited).total_seconds()
+        return False
 
     def _skip(self, series: Series) -> None:
         skipped = series.skip()
-        self._store(*self._queue[0])
+        self._queue.save(0)
         if skipped:
             self.ctx.count("skipped", skipped)
             message = f"Skipped {skipped:,} of the ticks missed while the flow was down (catch_up)."
@@ -239,13 +225,17 @@ class Ticker(TickSettings):
         series = self._series
         if self._rules.jitter or self._rules.timetable.once:
             return 'ticks with "jitter" or "at" cannot be split'
-        if series is None or series.order.gaps or (series.cursor.awaited and not self.ctx.backfill):
+        if (
+            series is None
+            or series.request.gaps
+            or (series.cursor.awaited and not self.ctx.backfill)
+        ):
             return None
         start = after.end if after else series.cursor
         return shard_from(series, self._names, start, size, self.ctx.horizon())
 
     def skip_shard(self, shard: TickShard, lines: int, events: int) -> int:
-        self._series = Series(self._rules, self._queue[0][1], replace(shard.end))
+        self._series = Series(self._rules, self._queue[0], replace(shard.end))
         self._last_tick = shard.end.previous
         return 0
 
@@ -254,7 +244,7 @@ class Ticker(TickSettings):
     def status(self) -> Event:
         now = self.ctx.horizon()
         every = [self._series] if self._series else []
-        every += [Series(self._rules, order) for _, order in list(self._queue)[1:]]
+        every += [Series(self._rules, request) for request in list(self._queue)[1:]]
         return {
             "last_tick": self._last_tick,
             "next_tick": next(filter(None, map(Series.next_tick, every)), None),

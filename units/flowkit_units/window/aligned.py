@@ -4,53 +4,19 @@ Time is cut into panes so that every window is a run of whole panes. An event is
 pane, however many windows overlap there, and panes are put together when a window closes.
 """
 
-import math
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Hashable, Sequence
-from datetime import date, timedelta, tzinfo
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from flowkit_units.keyed.journal import Journal
-from flowkit_units.keyed.micros import DAY, FOREVER, NEVER, check_writable, micros, moment
+from flowkit import EARLIEST, LATEST, Table
 from flowkit_units.keys import joint_identity
-from flowkit_units.window.deadlines import in_order
-from flowkit_units.window.windows import Windows
+from flowkit_units.micros import check_writable, moment
+from flowkit_units.window.grid import Grid
+from flowkit_units.window.windows import Cell, Windows, in_order
 
-_FIRST_DAY = date(1970, 1, 1)
-
-
-class Grid:
-    """Numbers the panes and the windows from the epoch. Whole days follow the zone's calendar."""
-
-    def __init__(self, size: int, slide: int, zone: tzinfo) -> None:
-        self._step = math.gcd(size, slide)
-        self._size, self._slide = size // self._step, slide // self._step
-        self._days = 0 if self._step % DAY else self._step // DAY
-        self._zone = zone
-
-    def pane_at(self, at: int) -> int:
-        if not self._days:
-            return at // self._step
-        return (moment(at, self._zone).date() - _FIRST_DAY).days // self._days
-
-    def edge(self, pane: int) -> int:
-        """Where a pane begins."""
-        if not self._days:
-            return pane * self._step
-        return micros(_FIRST_DAY + timedelta(pane * self._days), self._zone)
-
-    def windows_over(self, pane: int) -> range:
-        return range((pane - self._size) // self._slide + 1, pane // self._slide + 1)
-
-    def panes_of(self, window: int) -> range:
-        return range(window * self._slide, window * self._slide + self._size)
-
-    def start(self, window: int) -> int:
-        return self.edge(window * self._slide)
-
-    def end(self, window: int) -> int:
-        return self.edge(window * self._slide + self._size)
+_PANE = "pane "
+"""Starts the name of the table that holds a pane's cells, and is followed by its number."""
 
 
 class Pane(NamedTuple):
@@ -61,18 +27,17 @@ class Pane(NamedTuple):
     """The end of its first window."""
     expires: int
     """The end of its last window. From then on its events are late."""
-    journal: Journal
 
 
 class AlignedWindows(Windows):
     def _restore(self) -> None:
-        journals = Journal.restore(self._table)
-        self._grid = Grid(self.layout.size, self.layout.slide, self.zone)
+        self._grid = Grid(self.layout.size, self.layout.slide, self.zone, local=self.layout.local)
         self._panes: dict[int, Pane] = {}
         self._numbers: list[int] = []
-        self._changed: dict[int, Pane] = {}
+        self.cells: dict[int, Table[Cell]] = {}
+        """Those of each pane, by its number."""
         self._positions = self._ctx.table("position", list)
-        window, done = self._positions.get("", [NEVER, 0])
+        window, done = self._positions.get("", [EARLIEST, 0])
         self._window: int = window
         """No window before this one has anything left to emit."""
         self._done: int = done
@@ -80,31 +45,31 @@ class AlignedWindows(Windows):
         self._keys: list[Hashable] = []
         self.latest: Pane | None = None
         """The pane of the last event."""
-        for number in sorted(journals):
-            self._keep(self._new_pane(number, journals[number]))
-            self.held += len(journals[number].cells)
+        names = (name for name in self._ctx.table_names() if name.startswith(_PANE))
+        for number in sorted(int(name.removeprefix(_PANE)) for name in names):
+            self.held += len(self._keep(self._new_pane(number)))
 
     def add(self, at: int, key: Sequence[Any], states: list[Any]) -> bool:
         pane = self.latest
         if pane is None or not pane.start <= at < pane.end:
             number = self._grid.pane_at(at)
-            pane = self._panes.get(number) or self._new_pane(number, Journal(self._table, number))
-        mark = self._progress.mark
+            pane = self._panes.get(number) or self._new_pane(number)
+        mark = self._watermark.mark
         if pane.closes <= mark:
             if pane.expires <= mark:
                 return False
             self._leave_closed_windows(pane, mark)
-        identity, journal = joint_identity(key), pane.journal
-        if cell := journal.cells.get(identity):
+        identity, cells = joint_identity(key), self.cells.get(pane.number)
+        if cells is not None and (cell := cells.get(identity)):
             self.aggregates.check_room(cell, states)
             self.aggregates.merge(cell, states)
         else:
             cell = [*states, *self._admit(at, key)]
             self.held += 1
-            if not journal.cells:
-                self._keep(pane)
-        journal.put(identity, cell)
-        self.latest = self._changed[pane.number] = pane
+            if cells is None:
+                cells = self._keep(pane)
+        cells.save(identity, cell)
+        self.latest = pane
         return True
 
     def end_of(self, at: int) -> int:
@@ -122,41 +87,36 @@ class AlignedWindows(Windows):
                 self._drop_panes_before(self._grid.panes_of(self._window).start)
 
     def flush(self) -> None:
-        for pane in self._changed.values():
-            pane.journal.flush()
-        self._changed.clear()
         if self._positions.get("") != (position := [self._window, self._done]):
             self._positions.put("", position)
 
     def _leave_closed_windows(self, pane: Pane, mark: int) -> None:
         """Be done with a pane's closed windows, so that its next event is only in the others."""
-        self.emit(mark, FOREVER)
+        self.emit(mark, LATEST)
         windows = self._grid.windows_over(pane.number)
         first_open = windows[bisect_right(windows, mark, key=self._grid.end)]
         self._window = max(self._window, first_open)
 
-    def _new_pane(self, number: int, journal: Journal) -> Pane:
+    def _new_pane(self, number: int) -> Pane:
         grid = self._grid
         windows = grid.windows_over(number)
         expires = grid.end(windows[-1])
         check_writable(grid.start(windows[0]))
         check_writable(expires)
         start, end = grid.edge(number), grid.edge(number + 1)
-        return Pane(number, start, end, grid.end(windows[0]), expires, journal)
+        return Pane(number, start, end, grid.end(windows[0]), expires)
 
-    def _keep(self, pane: Pane) -> None:
+    def _keep(self, pane: Pane) -> Table[Cell]:
         self._panes[pane.number] = pane
         insort(self._numbers, pane.number)
         self.last_end = max(self.last_end, pane.expires)
-
-    def _crowded(self) -> bool:
-        """Each pane needs a row, while the cells of a large one need few."""
-        return 2 * len(self._panes) > self.limit
+        self.cells[pane.number] = self._ctx.table(f"{_PANE}{pane.number}", list)
+        return self.cells[pane.number]
 
     def _open_at(self, mark: int) -> int:
         panes = map(self._panes.__getitem__, self._numbers)
         over = takewhile(lambda pane: pane.expires <= mark, panes)
-        return self.held - sum(len(pane.journal.cells) for pane in over)
+        return self.held - sum(len(self.cells[pane.number]) for pane in over)
 
     def _next_window(self) -> int:
         return max(self._window, self._grid.windows_over(self._numbers[0]).start)
@@ -164,7 +124,7 @@ class AlignedWindows(Windows):
     def _emit_keys(self, most: int) -> int:
         grid, window = self._grid, self._window
         numbers = self._numbers[: bisect_left(self._numbers, grid.panes_of(window).stop)]
-        parts = [self._panes[number].journal.cells for number in numbers]
+        parts = [self.cells[number].entries for number in numbers]
         self._keys = self._keys or in_order(parts[0] if len(parts) == 1 else set().union(*parts))
         start, end = moment(grid.start(window), self.zone), moment(grid.end(window), self.zone)
         keys = self._keys[self._done : self._done + most]
@@ -178,9 +138,8 @@ class AlignedWindows(Windows):
     def _drop_panes_before(self, first: int) -> None:
         count = bisect_left(self._numbers, first)
         for number in self._numbers[:count]:
-            journal = self._panes.pop(number).journal
-            journal.erase()
-            self._changed.pop(number, None)
-            self.held -= len(journal.cells)
+            del self._panes[number]
+            self.held -= len(self.cells[number])
+            self.cells.pop(number).drop()
             self.latest = None
         del self._numbers[:count]

@@ -12,8 +12,7 @@ from decimal import Decimal
 from operator import ge, itemgetter, lt
 from typing import Any, NamedTuple
 
-from flowkit import to_json
-from flowkit_units.keyed.journal import check_fits
+from flowkit import check_fits, exact_sum, order_key, to_json
 from flowkit_units.keys import digest
 
 _NUMERAL = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)\s*")
@@ -72,12 +71,11 @@ def _amount(value: Any, at: int) -> Any:
 
 
 def _add(total: Any, amount: Any) -> Any:
-    try:
-        return total + amount
-    except TypeError:
-        if isinstance(total, timedelta) or isinstance(amount, timedelta):
-            raise ValueError("durations and numbers cannot be added together.") from None
-        return Decimal(str(total)) + Decimal(str(amount))  # a float and a Decimal
+    if isinstance(total, timedelta) != isinstance(amount, timedelta):
+        raise ValueError("durations and numbers cannot be added together.")
+    if isinstance(total, Decimal) or isinstance(amount, Decimal):
+        return exact_sum(total, amount)
+    return total + amount
 
 
 def _comparable(value: Any, at: int) -> Any:
@@ -88,10 +86,12 @@ def _comparable(value: Any, at: int) -> Any:
     return value if isinstance(value, str | date | bool) else _amount(value, at)
 
 
-def _extreme(choose: Callable[[Any, Any], Any], sign: str) -> Function:
+def _extreme(choose: Callable[..., Any], sign: str) -> Function:
     def merge(best: Any, value: Any) -> Any:
         try:
-            return choose(best, value)
+            if type(best) is type(value) and type(best) is not str:
+                return choose(best, value)
+            return choose(best, value, key=order_key())
         except TypeError:
             raise ValueError(f"{_shown(value)} cannot be compared with {_shown(best)}.") from None
 

@@ -5,8 +5,9 @@ from collections.abc import Hashable, Sequence
 from operator import itemgetter
 from typing import Any
 
-from flowkit_units.keyed.micros import NEVER, check_writable, moment
+from flowkit import EARLIEST
 from flowkit_units.keys import joint_identity
+from flowkit_units.micros import check_writable, moment
 from flowkit_units.window.windows import Cell, KeyedWindows
 
 # A key's cell is [sessions in order, the end of the last one emitted].
@@ -16,10 +17,10 @@ _start, _end = itemgetter(-2), itemgetter(-1)
 
 class Sessions(KeyedWindows):
     def add(self, at: int, key: Sequence[Any], states: list[Any]) -> bool:
-        identity, end, mark = joint_identity(key), at + self.layout.gap, self._progress.mark
+        identity, end, mark = joint_identity(key), at + self.layout.gap, self._watermark.mark
         check_writable(at)
         check_writable(end)
-        cell: Cell = self.cells.get(identity) or [[], NEVER]
+        cell: Cell = self.cells.get(identity) or [[], EARLIEST]
         sessions, emitted = cell
         last = sessions[-1] if sessions else None
         if last and last[-2] <= at < last[-1] and mark < last[-1]:  # the usual event
@@ -28,22 +29,17 @@ class Sessions(KeyedWindows):
             return False
         if end > self.last_end:
             self.last_end = end
-        self._save(identity, cell)
+        self.cells.save(identity, cell)
         return True
 
-    def prolong(self, key: Hashable, at: int) -> None:
-        """Take account of an event whose values have been added to its key's last session."""
-        cell = self._journal.changed[key] = self.cells[key]
-        sessions, end = cell[0], at + self.layout.gap
-        if end > sessions[-1][-1]:
-            sessions[-1][-1] = end
-            self._deadlines.set(key, sessions[0][-1])
-            if end > self.last_end:
-                self.last_end = end
+    def span(self) -> tuple[int, int] | None:
+        """A session's end moves on, so its place among the others is its start."""
+        starts = [_start(session) for _, cell in self.cells.items() for session in cell[0]]
+        return (min(starts), max(starts)) if starts else None
 
     def _place(self, sessions: list[Cell], at: int, key: Sequence[Any], states: list[Any]) -> bool:
         """Start a session with the event, or join those that it touches. False if it is late."""
-        end, mark = at + self.layout.gap, self._progress.mark
+        end, mark = at + self.layout.gap, self._watermark.mark
         first, stop = bisect_right(sessions, at, key=_end), bisect_left(sessions, end, key=_start)
         touched = sessions[first:stop]
         if touched and _end(touched[0]) <= mark:
@@ -66,25 +62,20 @@ class Sessions(KeyedWindows):
         if end > session[-1]:
             session[-1] = end
 
-    def _recall(self, key: Hashable, cell: Cell) -> None:
+    def _count_in(self, cell: Cell) -> None:
         self.held += len(cell[0])
         self.last_end = max([self.last_end, *map(_end, cell[0])])
-        self._deadlines.set(key, self._deadline(cell))
 
     def _close(self, key: Hashable, cell: Cell) -> None:
         if not cell[0]:
-            self._journal.pop(key)
+            self.cells.pop(key)
             return
         session = cell[0].pop(0)
         cell[1] = _end(session)
         start, end = moment(_start(session), self.zone), moment(_end(session), self.zone)
         self._emit(start, end, [[session]])
         self.held -= 1
-        self._save(key, cell)
-
-    def _save(self, key: Hashable, cell: Cell) -> None:
-        self._journal.put(key, cell)
-        self._deadlines.set(key, self._deadline(cell))
+        self.cells.save(key, cell)
 
     def _deadline(self, cell: Cell) -> int:
         """A key is remembered until any event for its last session is late in any case."""

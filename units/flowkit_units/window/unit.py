@@ -1,8 +1,10 @@
 import logging
 from collections.abc import Callable, Iterable
+from decimal import Decimal
 from typing import Annotated, Any
 
 from flowkit import (
+    EARLIEST,
     Aggregation,
     Duration,
     Event,
@@ -17,15 +19,14 @@ from flowkit import (
     Zone,
     zone,
 )
-from flowkit_units.keyed.micros import NEVER, SECOND, length, micros, moment
-from flowkit_units.keyed.progress import Arrivals, Progress, Watermark
 from flowkit_units.lists import listed
+from flowkit_units.micros import SECOND, length, micros, moment
 from flowkit_units.window.aligned import AlignedWindows
 from flowkit_units.window.counted import CountedWindows
+from flowkit_units.window.fast_path import FastPath
 from flowkit_units.window.formulas import check_formula
-from flowkit_units.window.session_shortcut import SessionShortcut
+from flowkit_units.window.grid import differs_from_epoch
 from flowkit_units.window.sessions import Sessions
-from flowkit_units.window.shortcut import Shortcut
 from flowkit_units.window.windows import Layout, Windows
 
 _EMITTED_AT_ONCE = 2048
@@ -62,21 +63,17 @@ class Window(Step):
     With null, only events do. A count window is cut short by quiet only if this is given."""
     timezone: Zone | None = None
     """Where whole days begin, and the zone of times with no offset. By default
-    FLOWKIT_TIMEZONE, else UTC."""
+    FLOWKIT_TIMEZONE, else UTC. If it is given, windows that divide a day follow its clock too."""
 
     outputs = ("out", "late")
     failure_outputs = ("late",)
-    timers_keep_running = False
-    timeless = False
+
+    @property
+    def needs_clock(self) -> bool:  # type: ignore[override]
+        return not self.time_field or bool(self.count and self._idle())
 
     def stateless(self) -> bool:
         return False
-
-    def timeless_given(self, clock_field: str | None) -> bool:
-        """Quiet closes nothing that the next event would not, if events keep the clock's time."""
-        if self.count:
-            return bool(self.time_field) and not self._idle()
-        return clock_field is not None and self.time_field == clock_field
 
     def problems(self) -> Iterable[tuple[str, str]]:
         given = [name for name in ("size", "gap", "count") if getattr(self, name) is not None]
@@ -112,43 +109,48 @@ class Window(Step):
     # Starting
 
     def open(self) -> None:
+        size, slide = length(self.size), length(self.slide or self.size)
         self._layout = Layout(
-            size=length(self.size),
-            slide=length(self.slide or self.size),
+            size=size,
+            slide=slide,
             gap=length(self.gap),
             events=self.count or 0,
             timezone=str(zone(self.timezone)),
             key=listed(self.key),
             aggregate=self.aggregate,
+            local=bool(self.timezone) and differs_from_epoch(size, slide, zone(self.timezone)),
         )
         self._layouts = self.ctx.table("layout", dict)
         saved = self._layouts.get("")
-        self._shortcut: Shortcut | SessionShortcut | None = None
-        self._entered = self._behind = self._explained = False
+        self._fast_path: FastPath | None = None
+        self._arrival: int | None = None
+        """The flow time of the batch that is being added, once it has had an event."""
+        self._behind = self._explained = self._has_decimals = False
         self._build(Layout(**saved) if saved else self._layout)
+        self.ctx.holds_events(lambda: self._windows.span(), reorders=False)
 
     def begin(self) -> None:
         self._layouts.put("", self._layout._asdict())
 
     def resume(self) -> None:
-        if _spelt(self._windows.layout) != _spelt(self._layout):
+        if _comparable(self._windows.layout) != _comparable(self._layout):
             self._start_over()
-        self.ctx.wake()
+        self._plan()
 
     def _build(self, layout: Layout) -> None:
+        ctx = self.ctx
+        if layout.events or not self.time_field:
+            self._watermark = ctx.flow_watermark(self._on_advance)
+        else:
+            self._watermark = ctx.event_watermark(
+                self._on_advance, self.time_field, length(self.lateness), self._idle(), self._end_of
+            )
         self._windows: Windows
         if layout.events:
-            self._progress = Progress(self.ctx)
-            self._windows = CountedWindows(self.ctx, layout, self._progress, self._idle())
+            self._windows = CountedWindows(ctx, layout, self._watermark, self._idle())
         else:
-            self._progress = self._watermark()
             kind = Sessions if layout.gap else AlignedWindows
-            self._windows = kind(self.ctx, layout, self._progress)
-
-    def _watermark(self) -> Watermark:
-        if not self.time_field:
-            return Arrivals(self.ctx, 0, None, self._end_of)
-        return Watermark(self.ctx, length(self.lateness), self._idle(), self._end_of)
+            self._windows = kind(ctx, layout, self._watermark)
 
     def _idle(self) -> int | None:
         applies = not self.count or "idle" in self.given_settings()
@@ -167,49 +169,51 @@ class Window(Step):
 
     def operations(self) -> list[Operation]:
         windows, keys = self._windows, self._layout.key
-        if isinstance(windows, AlignedWindows) and Shortcut.suits(windows.aggregates):
-            self._shortcut = Shortcut(windows)
-        elif isinstance(windows, Sessions) and Shortcut.suits(windows.aggregates):
-            self._shortcut = SessionShortcut(windows, self._progress)
+        if isinstance(windows, AlignedWindows) and FastPath.suits(windows.aggregates):
+            self._fast_path = FastPath(windows, by_arrival=not self.time_field)
         arguments = map(self.ctx.expression, windows.aggregates.arguments)
-        return [Feed([self._time(), *keys, *arguments], self._start_batch, self._shortcut)]
+        return [Feed([self._time(), *keys, *arguments], self._start_batch, self._fast_path)]
 
     def _time(self) -> str | TimeField | Expression:
         if not self.time_field:
-            return self.ctx.expression("now()")
+            return self.ctx.expression("null")
         if self.count:
             return self.ctx.expression(f"get({self.time_field!r})")
         spans = self._layout.size, self._layout.slide, length(self.lateness)
-        seconds_decide = self._shortcut and not self._shortcut.timed
+        seconds_decide = self._fast_path and not self._fast_path.timed
         if seconds_decide and not any(span % SECOND for span in spans):
             return TimeField(self.time_field)
         return self.time_field
 
     def _start_batch(self) -> Callable[..., str | None]:
         # A Filter fused before this may drop the whole batch, so only an event counts as input.
-        self._release_shortcut()
-        self._entered = False
+        self._end_fast_path()
+        self._arrival = None
         return self._add
 
     def _add(self, time: Any, *values: Any) -> str | None:
-        windows, keys = self._windows, len(self._layout.key)
-        self._release_shortcut()
-        if not self._entered:
-            self._entered = True
-            self._progress.enter()
+        windows, watermark, keys = self._windows, self._watermark, len(self._layout.key)
+        self._end_fast_path()
+        if self._arrival is None:
+            self._arrival = windows.now = watermark.enter()
             self.ctx.wake()
-        at = NEVER if self.count and time is None else micros(time, windows.zone)
+        if not self.time_field:
+            time = moment(self._arrival)
+        at = EARLIEST if self.count and time is None else micros(time, windows.zone)
         states = windows.aggregates.lift(values[keys:], 0 if self.count else at)
-        if self._progress.on_trial and self._progress.retract(at):
+        if watermark.on_trial and watermark.retract(at):
             windows.close_all()
         if not windows.add(at, values[:keys], states):
             self._explain_lateness(at)
             return "late"
-        self._progress.note(at)
+        watermark.note(at)
         if windows.held > windows.limit:
             windows.make_room()
-        elif self._shortcut and not self._progress.on_trial:
-            self._shortcut.aim(time)
+        elif self._fast_path and not watermark.on_trial:
+            # The fast path's `+` would round a sum of Decimals to Python's 28 digits.
+            self._has_decimals |= Decimal in map(type, values[keys:])
+            if not self._has_decimals:
+                self._fast_path.point_at(time)
         return None
 
     def _explain_lateness(self, at: int) -> None:
@@ -221,35 +225,36 @@ class Window(Step):
                 logging.WARNING,
             )
 
-    def _release_shortcut(self) -> None:
-        if self._shortcut and (newest := self._shortcut.release()) is not None:
-            self._progress.note(newest)
+    def _end_fast_path(self) -> None:
+        if self._fast_path and (newest := self._fast_path.release()) is not None:
+            self._watermark.note(newest)
 
     # Closing windows
 
     def pull(self) -> bool:
-        windows, progress = self._windows, self._progress
-        self._release_shortcut()
-        progress.catch_up()
-        windows.emit(progress.mark, _EMITTED_AT_ONCE)
-        self._behind = windows.any_closed(progress.mark)
+        self._end_fast_path()
+        self._watermark.catch_up()
+        mark = self._watermark.mark
+        self._windows.emit(mark, _EMITTED_AT_ONCE)
+        self._behind = self._windows.any_closed(mark)
         if not self._behind:
-            progress.plan(windows.next_end() if windows.held else None)
+            self._plan()
         return self._behind
 
-    def timer(self, key: str) -> None:
-        self._release_shortcut()
-        self._progress.look_again()
+    def _plan(self) -> None:
+        self._watermark.plan(self._windows.next_end() if self._windows.held else None)
+
+    def _on_advance(self) -> None:
+        self._end_fast_path()
         self.ctx.wake()
 
     def finish(self) -> None:
-        self._release_shortcut()
-        self._progress.finish(self._windows.last_end)
+        self._end_fast_path()
+        self._watermark.finish(self._windows.last_end)
         self.ctx.wake()
 
     def flush(self) -> None:
-        self._release_shortcut()
-        self._progress.flush()
+        self._end_fast_path()
         self._windows.flush()
 
     def queued(self) -> int:
@@ -259,6 +264,6 @@ class Window(Step):
         return {"open_windows": self._windows.held}
 
 
-def _spelt(layout: Layout) -> tuple[Layout, list[str]]:
+def _comparable(layout: Layout) -> tuple[Layout, list[str]]:
     """Equal only if the aggregates are in the same order too, as their states are."""
     return layout, list(layout.aggregate)

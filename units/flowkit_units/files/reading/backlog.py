@@ -39,10 +39,8 @@ class Backlog:
         self._ctx = ctx
         self._settings = settings
         self._open_pipe = open_pipe
-        self._requests = ctx.table("requests", dict)
+        self._requests = ctx.queue("requests", dict)
         self._state = ctx.table("reading", dict)
-        numbers = sorted(map(int, self._requests))
-        self._oldest = numbers[0] if numbers else 0
         self._progress = _Progress(**self._state.get("progress", {}))
         self._open: tuple[InputFile | Pipe, Reader] | None = None
 
@@ -51,7 +49,7 @@ class Backlog:
 
     def add(self, event: Event, path: str, *, is_glob: bool) -> None:
         request = {"event": event, "path": path, "is_glob": is_glob}
-        self._requests.put(str(self._oldest + len(self)), request)
+        self._requests.append(request)
 
     @property
     def waiting(self) -> bool:
@@ -61,7 +59,7 @@ class Backlog:
     def pull(self) -> bool:
         if not self._requests:
             return False
-        request = self._requests[str(self._oldest)]
+        request = self._requests.first()
         if "files" not in self._state:
             self._list_files(request)
         names = self._state["files"]["names"]
@@ -117,14 +115,15 @@ class Backlog:
         if progress.rows or progress.failures < len(names):
             end = {**request["event"], "path": request["path"], "rows": progress.rows}
             self._ctx.emit("end", end)
-        self._requests.pop(str(self._oldest))
-        self._oldest += 1
+        self._requests.popleft()
         self._state.discard("files")
         self._state.discard("progress")
 
     def next_shard(self, after: FileShard | None, events: int) -> FileShard | str | None:
         if self._open_pipe:
             return "a pipe cannot be split"
+        if self._requests:
+            self._requests.first()  # the shards' events follow from this request
         names = self._state["files"]["names"] if "files" in self._state else []
         if not after and self._position()["skipping"]:
             return None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import closing
 
-from flowkit import Context, Event, Limits, Lines, RunError, from_json
+from flowkit import Context, DecodedLines, Event, Limits, Lines, RunError
 from flowkit_units.files.reading.inputs import READ_ERRORS, InputFile
 from flowkit_units.files.reading.opening import start_reading, unreadable
 from flowkit_units.files.reading.settings import ReadsFiles
@@ -39,17 +39,9 @@ class _Rows:
         self.events += events
 
     def emit_lines(self, port: str, lines: Lines) -> int:
-        before = len(self.events)
-        for number, line in enumerate(lines.lines, lines.first_number):
-            try:
-                row = from_json(line, self.limits.nesting) if line.strip() else {}
-            except ValueError as error:
-                raise ValueError(f"line {number}: {error}") from None
-            if not isinstance(row, dict):
-                raise ValueError(f"line {number} is not a JSON object")
-            if row:
-                self.events.append(row)
-        return len(self.events) - before
+        decoded = DecodedLines(lines, self.limits.nesting, self.fail)
+        self.events += filter(None, decoded)
+        return len(decoded)
 
     def fail(self, event: Event, error: BaseException) -> None:
         self.failure = self.failure or error

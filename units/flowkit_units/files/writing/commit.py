@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from flowkit import Context, Event, RunError
+from flowkit import Context, RunError
 from flowkit_units.files.writing.pending import PendingWrite, stopping_the_run, sync
 
 _INLINE_BYTES = 64 * 1024
@@ -22,8 +22,6 @@ _INLINE_BYTES = 64 * 1024
 
 # Stored state holds these names, and the keys of the record that `prepare` makes.
 _TABLE, _RECORD = "owed", "delivery"
-
-EventsByPort = dict[str, list[Event]]
 
 
 class TwoPhaseCommit:
@@ -42,8 +40,8 @@ class TwoPhaseCommit:
     def in_progress(self) -> bool:
         return _RECORD in self._pending
 
-    def prepare(self, writes: list[PendingWrite], emit_after: EventsByPort) -> None:
-        """Add the writes to the checkpoint being taken, with the events to emit once written."""
+    def prepare(self, writes: list[PendingWrite]) -> None:
+        """Add the writes to the checkpoint being taken."""
         ctx = self._ctx
         spare, last = self._spare_spool, self._last_spool
         self._spare_spool = self._last_spool = None
@@ -56,7 +54,7 @@ class TwoPhaseCommit:
             vars(write) | {"data": len(write.data), "target": self._relative(write.target)}
             for write in writes
         ]
-        record: dict[str, Any] = {"parcels": described, "receipts": emit_after}
+        record: dict[str, Any] = {"parcels": described}
         if inline:
             record["data"] = b"".join(write.data for write in writes)
         else:
@@ -73,12 +71,10 @@ class TwoPhaseCommit:
         ctx.after_commit(partial(write_all, writes, durably=True))
 
     def confirm(self) -> None:
-        """Delete the record of writes that are now on disk, and emit the events that waited."""
+        """Delete the record of writes that are now on disk."""
         if self.in_progress:
             record = self._pending.pop(_RECORD)
             self._last_spool = self._flow_folder / record["spool"] if "spool" in record else None
-            for port, events in record["receipts"].items():
-                self._ctx.emit_batch(port, events)
 
     def recover(self) -> None:
         """Complete the writes that a kill interrupted, and delete spools never committed."""

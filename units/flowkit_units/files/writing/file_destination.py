@@ -8,7 +8,7 @@ from pathlib import Path
 
 from flowkit import Context, Event, RunError
 from flowkit_units.files.formats import is_gzip
-from flowkit_units.files.writing.commit import EventsByPort, TwoPhaseCommit, write_all
+from flowkit_units.files.writing.commit import TwoPhaseCommit, write_all
 from flowkit_units.files.writing.destination import Destination
 from flowkit_units.files.writing.encoders import ArrayEncoder, CsvEncoder, Encoder
 from flowkit_units.files.writing.pending import PendingWrite, end_of_items, stopping_the_run
@@ -49,7 +49,6 @@ class FileDestination(Destination):
         self._buffers: dict[str, _Buffer] = {}
         self._dirty: dict[str, _Buffer] = {}
         self._bytes_buffered = 0
-        self._emit_after: EventsByPort = {"done": [], "closed": []}
 
     # Taking rows
 
@@ -103,8 +102,8 @@ class FileDestination(Destination):
         enough = _MOST_BYTES_BUFFERED if self._commit.in_progress else _BYTES_PER_CHECKPOINT
         is_full = self._bytes_buffered >= enough
         if ctx.durable:
-            self._emit_after[port] += events
-            if is_full or len(self._emit_after[port]) >= ctx.limits.queued_events:
+            ctx.emit_after_commit(port, events)
+            if is_full:
                 ctx.request_checkpoint()
         elif is_full or events or self._bytes_buffered > _BYTES_WORTH_A_WRITE * len(self._dirty):
             write_all(self._take_writes(), durably=False)
@@ -141,8 +140,7 @@ class FileDestination(Destination):
         # buffered rows keep their encoder, since their header may not be on disk yet.
         self._buffers = dict(self._dirty)
         if self.ctx.durable:
-            events, self._emit_after = self._emit_after, {"done": [], "closed": []}
-            self._commit.prepare(self._take_writes(), events)
+            self._commit.prepare(self._take_writes())
         else:
             write_all(self._take_writes(), durably=False)
 

@@ -1,0 +1,1 @@
+"""Runs the attempts of units that call out: concurrency, order, retries and rate limits."""

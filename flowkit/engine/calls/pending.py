@@ -1,0 +1,63 @@
+"""One call: its events, its attempts so far, and its stored form."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+from typing import Any
+
+from flowkit.engine.batch import Origin, Runs
+from flowkit.engine.calls.spool import Spool
+from flowkit.values import Event
+
+
+class Phase(Enum):
+    WAITING = auto()
+    RUNNING = auto()
+    SUCCEEDED = auto()
+    HANDED_IN = auto()
+    """Succeeded in the middle of a streak."""
+    FAILED = auto()
+    SKIPPED = auto()
+    DRY_RUN = auto()
+
+
+_UNDER_WAY = (Phase.WAITING, Phase.RUNNING)
+
+
+@dataclass(eq=False, slots=True)
+class PendingCall:
+    events: list[Event]
+    runs: Runs
+    phase: Phase = Phase.WAITING
+    attempts: int = 0
+    not_before: int = 0
+    """The real time of the next attempt."""
+    outcome: Any = None
+    """What the last attempt returned or raised."""
+    passed_on: int = 0
+    """How many of its spooled events have been emitted."""
+    seconds: float = 0
+    """What its attempts, and the waits between them, would have added to flow time if live."""
+
+    @property
+    def finished(self) -> bool:
+        """Whether all that is left is to pass its outcome on, at one go."""
+        return self.phase not in _UNDER_WAY and not isinstance(self.outcome, Spool)
+
+    def stored(self) -> dict[str, Any]:
+        row = {"events": self.events, "runs": self.runs, "attempts": self.attempts}
+        row |= {"not_before": self.not_before, "passed_on": self.passed_on, "seconds": self.seconds}
+        if isinstance(spool := self.outcome, Spool) and spool.path:
+            row["spool"] = [str(spool.path), spool.offset, spool.count]
+        return row
+
+    @classmethod
+    def restored(cls, row: dict[str, Any]) -> "PendingCall":
+        runs = [(Origin.restored(origin), count) for origin, count in row["runs"]]
+        call = cls(row["events"], runs, attempts=row["attempts"], seconds=row["seconds"])
+        call.not_before, call.passed_on = row["not_before"], row["passed_on"]
+        path, offset, count = row.get("spool", ("", 0, 0))
+        # On another machine the spool is gone: the call is made again, and `passed_on` are dropped.
+        if path and Path(path).exists():
+            call.phase, call.outcome = Phase.SUCCEEDED, Spool(Path(path), offset, count)
+        return call

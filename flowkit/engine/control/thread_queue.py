@@ -1,0 +1,109 @@
+"""What other threads leave for a run: events, and things to do between two turns."""
+
+import asyncio
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from flowkit.engine.dispatch import Dispatcher
+from flowkit.engine.node import Node
+from flowkit.model.graph import Endpoint
+from flowkit.model.protocols import Scheduled
+from flowkit.values import Event, RunError
+
+_EVENTS_AT_ONCE = 1024
+
+
+class _Sent(NamedTuple):
+    target: Endpoint
+    events: list[Event]
+
+
+class ThreadQueue:
+    def __init__(self, flow: Dispatcher) -> None:
+        self._flow = flow
+        self._items: deque[_Sent | Callable[[], object]] = deque()
+        self._lock = threading.RLock()  # a signal handler may post while it is held
+        self._unread_events = 0
+        self._closed = self._woken = False
+        self.loop: asyncio.AbstractEventLoop | None = None
+        self.held_open = flow.mode.held_open
+        """Whether more events are expected, so that the run may not finish."""
+
+    # From any thread
+
+    def send(self, target: Endpoint, events: list[Event]) -> None:
+        with self._lock:
+            if self._closed:
+                raise RunError(f'"{self._flow.mode.name}" has ended, so it takes no events.')
+            self._unread_events += len(events)
+            last = self._items[-1] if self._items else None
+            if type(last) is _Sent and last.target == target and len(last.events) < _EVENTS_AT_ONCE:
+                last.events.extend(events)
+                return
+            self._items.append(_Sent(target, list(events)))
+        self._wake()
+
+    def post(self, action: Callable[[], object]) -> None:
+        with self._lock:
+            self._items.append(action)
+        for node in list(self._flow.work.calling):
+            if node.calls is not None:
+                node.calls.hold()  # the action may be to stop
+        self._wake()
+
+    @property
+    def full(self) -> bool:
+        return self._unread_events >= self._flow.graph.limits.queued_events
+
+    def _wake(self) -> None:
+        if self.loop and not self._woken:
+            self._woken = True
+            with suppress(RuntimeError):  # the loop has just closed
+                self.loop.call_soon_threadsafe(self._flow.work.nudge)
+
+    # On the engine's thread
+
+    def read(self, *, stopping: bool) -> bool:
+        """Act on the items in order, and say whether there were any.
+
+        Events wait for room as a source does, but not when the run is about to stop.
+        """
+        self._woken, acted = False, False
+        for _ in range(len(self._items)):
+            item = self._items[0]
+            if not isinstance(item, _Sent):
+                self._items.popleft()
+                item()
+            elif stopping or _takes_input(self._flow.nodes[item.target.unit]):
+                self._deliver(item)
+            else:
+                break
+            acted = True
+        return acted
+
+    def _deliver(self, first: _Sent) -> None:
+        with self._lock:
+            self._items.popleft()
+            self._unread_events -= len(first.events)
+        self._flow.nodes[first.target.unit].fed_from_outside = self.held_open
+        self._flow.inject(*first)
+
+    def end_input(self) -> None:
+        self.held_open = False
+        for node in self._flow.nodes.values():
+            node.fed_from_outside = False
+
+    def close_if_empty(self) -> bool:
+        """Refuse further events, unless some are still unread. Returns whether it closed."""
+        with self._lock:
+            self._closed = not self._items
+            return self._closed
+
+
+def _takes_input(node: Node) -> bool:
+    """A source emits only when there is room, so its input, such as `stop`, need not wait."""
+    is_source = "pull" in node.hooks or isinstance(node.unit, Scheduled)
+    return not node.full and (is_source or node.has_room())

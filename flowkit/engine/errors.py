@@ -1,0 +1,166 @@
+"""Turns failures into error events, and those that nothing takes into dead letters."""
+
+import logging
+import time
+import traceback
+from typing import Any, NamedTuple
+
+from flowkit.engine.batch import Batch, Origin
+from flowkit.engine.node import Node, Worklist
+from flowkit.model.lines import DecodedLines, place
+from flowkit.store import DeadLetter
+from flowkit.values import Event, RunError, check_storable, describe_error, unpack
+
+log = logging.getLogger("flowkit")
+
+_REPORTED_IN_FULL = 10
+_SECONDS_BETWEEN_REPORTS = 1
+_LONGEST_REPORT = 500
+
+
+class Failure(NamedTuple):
+    """What a dead letter holds besides its unit and port."""
+
+    event: Event
+    """The event as it entered the unit."""
+    error: str
+    exception: str
+    place: str = ""
+    """The file and line that the event came from, if known."""
+
+    def as_event(self, unit: str) -> Event:
+        return {**self.event, "error": self.error, "exception": self.exception, "error_unit": unit}
+
+
+def read_failure(letter: DeadLetter) -> Failure:
+    """A stored dead letter's contents, with any secret still concealed."""
+    return Failure(**unpack(letter.body))
+
+
+def explained(error: Exception) -> str:
+    """For a message about why a run stopped."""
+    return str(error) if isinstance(error, RunError) else f"{type(error).__name__}: {error}"
+
+
+class Failures:
+    def __init__(self, work: Worklist) -> None:
+        self._work = work
+        self._graph, self._mode, self._variables = work.graph, work.mode, work.graph.variables
+        self.letters: list[Event] = []
+        """This invocation's dead letters, masked. Those past the limit are only in the store."""
+        self.made = 0
+        self.kept = 0
+        """How many the flow has in all."""
+        self.alerts: list[Batch] = []
+        """Copies of the new dead letters, which are still to be delivered to `on_error`."""
+        self._last_report = 0.0
+        self._unreported = 0
+        self._traced = 0
+
+    @property
+    def at_limit(self) -> bool:
+        return bool(self.made) and self.kept >= self._graph.limits.dead_letters
+
+    def fail(
+        self, node: Node, port: str, event: Event, error: BaseException, line: Event | None = None
+    ) -> None:
+        """`line` is the event from which this one was made, in the batch being handled."""
+        if self._mode.dry_run and self._lacks_a_result(node, error):
+            return
+        failure = Failure(event, describe_error(error), type(error).__name__)
+        batch = node.handling
+        if isinstance(batch, DecodedLines):
+            number = batch.number_of(event if line is None else line)
+            failure = failure._replace(place=self.place(batch.block.file, number))
+        self.route(node, port, failure, node.origin)
+        if self._traced < _REPORTED_IN_FULL and log.isEnabledFor(logging.DEBUG):
+            self._traced += 1
+            trace = self._variables.scrub("".join(traceback.format_exception(error)))
+            log.debug("Failure at %s:\n%s", node.name, trace.rstrip())
+
+    def place(self, file: str, number: int | None) -> str:
+        return "" if number is None else place(file, number)
+
+    def caught(self, node: Node, port: str, event: Event, error: Exception) -> None:
+        """What a unit's hook raised fails its event, unless it says that the run cannot go on."""
+        if isinstance(error, RunError):
+            raise error
+        self.fail(node, port, event, error)
+
+    def route(self, node: Node, port: str, failure: Failure, origin: Origin) -> None:
+        """Send a failure out by `error`, and keep it if nothing is linked there."""
+        failure = failure._replace(error=self._variables.scrub(failure.error))
+        errors, origin = node.ports["error"], self._when_it_failed(origin)
+        errors.emit([failure.as_event(node.name)], origin)
+        if not errors.targets:
+            self.keep(node, port, failure, origin)
+
+    def keep(self, node: Node, port: str, failure: Failure, origin: Origin) -> None:
+        """Make a dead letter."""
+        event, checkpoints = failure.as_event(node.name), self._work.checkpoints
+        failure = failure._replace(place=failure.place or origin.place)
+        self.made += 1
+        self.kept += 1
+        checkpoints.record.dead_letters += 1
+        if not self._mode.durable or self.made <= self._graph.limits.dead_letters:
+            self.letters.append(self._variables.scrub(event))
+        node.counters["dead_letters"] += 1
+        node.touch()
+        if self._mode.durable:
+            body = self._variables.pack(failure._replace(event=_storable(failure.event))._asdict())
+            checkpoints.next.dead_letters.append(DeadLetter(0, node.name, port, time.time(), body))
+        if self._graph.on_error and node.name not in self._graph.alert_branch:
+            self.alerts.append(Batch.of([event], self._when_it_failed(origin)))
+        self._report(node, failure)
+
+    def _when_it_failed(self, origin: Origin) -> Origin:
+        """A failure in a catch-up happens now, so alerts and retries after it take real time."""
+        return origin if origin.time is None or self._mode.backfill else origin._replace(time=None)
+
+    def resolve(self, letter: int) -> None:
+        """Delete a dead letter with the checkpoint that holds the effects of its replay."""
+        checkpoints = self._work.checkpoints
+        checkpoints.next.resolved.append(letter)
+        checkpoints.record.dead_letters = max(0, checkpoints.record.dead_letters - 1)
+        self.kept -= 1
+
+    def _lacks_a_result(self, node: Node, error: BaseException) -> bool:
+        """In a dry run a call gives no result, so its absence is no fault of the flow."""
+        if type(error) is not KeyError or not error.args:
+            return False
+        graph = self._graph
+        before = (graph.units[name] for name in graph.upstream(node.name))
+        if all(getattr(unit, "result_field", 0) != error.args[0] for unit in before):
+            return False
+        if not node.counters["not_rehearsed"]:
+            log.warning('%s needs "%s", which a dry run does not have.', node.name, error.args[0])
+        node.counters["not_rehearsed"] += 1
+        return True
+
+    def _report(self, node: Node, failure: Failure) -> None:
+        now = time.monotonic()
+        too_soon = now - self._last_report < _SECONDS_BETWEEN_REPORTS
+        if too_soon and self.made > _REPORTED_IN_FULL:
+            self._unreported += 1
+            return
+        where = f" ({self._variables.scrub(failure.place)})" if failure.place else ""
+        others = f" [and {self._unreported:,} more]" if self._unreported else ""
+        text = f"{failure.exception}: {failure.error[:_LONGEST_REPORT]}"
+        shown = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+        log.warning("Dead letter at %s%s: %s%s", node.name, where, shown, others)
+        self._last_report, self._unreported = now, 0
+
+
+def _storable(event: Event) -> Event:
+    """The event, with any value that cannot be stored turned into text."""
+
+    def kept(value: Any) -> Any:
+        try:
+            check_storable({"event": {"field": value}})
+        except ValueError:
+            import reprlib
+
+            return reprlib.repr(value)
+        return value
+
+    return {str(key).encode(errors="replace").decode(): kept(item) for key, item in event.items()}

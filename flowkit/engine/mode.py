@@ -1,0 +1,60 @@
+"""What kind of run this is, and what came of it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from pathlib import Path
+
+from flowkit.engine.clock import Clock
+from flowkit.store import Store
+from flowkit.values import Event
+
+
+@dataclass(frozen=True)
+class Mode:
+    """Live runs, `--due`, backfills, replays, flow tests and embedding differ only in this."""
+
+    store: Store
+    """Holds the topics, and the run's state too if that is `durable`."""
+    durable: bool
+    name: str
+    """The name under which the run keeps its state."""
+    spool_folder: Path | None = None
+    """Where calls put results too large for memory. A temporary folder by default."""
+    clock: Clock = field(default_factory=Clock)
+    fresh: bool = False
+    resume: bool = False
+    standby: bool = False
+    due: bool = False
+    replay: bool = False
+    """Handle the control topic's events only, and leave sources and timers for the next run."""
+    dry_run: bool = False
+    duration: timedelta | None = None
+    backfill: tuple[datetime, datetime] | None = None
+    skip: Collection[str] = ()
+    """Units that are muted: they drop their input and emit nothing."""
+    held_open: bool = False
+    """Expect events from `send`, so that the run does not finish before `end_input`."""
+    workers: int | None = None
+    cluster: str | None = None
+
+    @property
+    def brief(self) -> bool:
+        """Whether the invocation does what was due at its launch, and waits for nothing later."""
+        return self.due or self.replay
+
+
+@dataclass
+class Result:
+    """What one invocation of a flow came to."""
+
+    finished: bool
+    """Whether nothing can happen any more. If not, a durable run can be resumed."""
+    dead_letters: list[Event]
+    """The failures of this invocation that no link took."""
+    next_due: datetime | None
+    """When an unfinished run next has something to do."""
+    counts: dict[str, dict[str, int]] = field(default_factory=dict)
+    """For each unit, the events it took (`in`) and gave (by port), and its own counters."""
+    held_elsewhere: bool = False
+    """Whether nothing was done because another process is running the flow."""

@@ -1,0 +1,149 @@
+"""Lets missed ticks and timers fire in large batches, wherever no result can tell.
+
+The plain way is one instant at a time. A batch is as good if its events never meet each other again
+after parting, and nothing downstream goes by the clock. Two kinds of unit that do are allowed for,
+if each event reaches them with its tick's time still in a field:
+
+- one that only reads `ctx.now()` is given that field's value, event by event;
+- a watermark on that field needs no idle alarm, which closes only what the next event would.
+"""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from functools import cache
+from typing import NamedTuple
+
+from flowkit.engine.batch import Batch
+from flowkit.engine.dispatch import Dispatcher
+from flowkit.engine.node import Node
+from flowkit.engine.optimize.plan import context_of, links_into, reads_flow_time
+from flowkit.engine.progress.agenda import is_timed
+from flowkit.engine.progress.ordered_delivery import branches_meet, past_all_meetings
+from flowkit.engine.progress.watermark import EventWatermark
+from flowkit.model.hooks import handlers_of
+from flowkit.model.protocols import Scheduled
+from flowkit.model.step import Assign, Keep, Remove, Step
+from flowkit.values import Event
+
+
+class _Verdict(NamedTuple):
+    allowed: bool
+    alone: bool = False
+    """Whether no other unit's alarms can matter, so that a batch need not stop for them."""
+
+
+class FastForward:
+    def __init__(self, flow: Dispatcher) -> None:
+        self._flow, self._graph = flow, flow.graph
+        self._verdict = cache(self._judge)
+        self._readers: dict[Node, _Reader] = {}
+
+    def reach(self, node: Node, due: int, until: int, horizon: int) -> int:
+        allowed, alone = self._verdict(node)
+        return horizon if alone else until if allowed else due
+
+    def deliver(self, node: Node, port: str, batch: Batch) -> bool:
+        reader = self._readers.get(node)
+        if reader is None or any(x.time is None or x.lane != reader.lane for x, _ in batch.runs):
+            return False
+        for origin, events in batch.parts():
+            node.origin = origin
+            node.note_input(len(events), origin)
+            reader.handle(port, events)
+        node.origin = node.own_origin
+        return True
+
+    def _judge(self, source: Node) -> _Verdict:
+        graph, nodes = self._graph, self._flow.nodes
+        names = graph.downstream(source.name) | graph.alert_branch
+        if not self._flow.mode.backfill:
+            names -= self._flow.agenda.unordered
+        reach = names | {source.name}
+        own_links = ([x for x in graph.arriving[name] if x.source.unit in reach] for name in names)
+        if source.name in names or any(map(branches_meet, own_links)):
+            return _Verdict(False)
+        readers: dict[Node, str] = {}
+        for node in (nodes[name] for name in names if not nodes[name].muted):
+            field = self._clock_field(node, source)
+            if reads_flow_time(node):
+                if not field or node.alarms or node.calls is not None or node.operations:
+                    return _Verdict(False)
+                readers[node] = field
+            elif is_timed(node) and not self._has_harmless_watermark(node, field):
+                return _Verdict(False)
+        group = self._flow.agenda.groups[source]
+        alone = not any(is_timed(x) for x in group.nodes if x.name not in reach)
+        # A retry makes one tick's result later than the rest of its batch.
+        if not alone and any(nodes[name].calls is not None for name in names):
+            return _Verdict(False)
+        for node, field in readers.items():
+            self._readers[node] = _Reader(self._flow, node, source, field)
+        return _Verdict(True, alone)
+
+    def _has_harmless_watermark(self, node: Node, field: str | None) -> bool:
+        watermark = self._flow.completion.watermarks.get(node)
+        if watermark is None or len(node.alarms) > 1 + ("pull" in node.hooks):
+            return False
+        if not isinstance(watermark, EventWatermark) or watermark.idle is None:
+            return True  # it follows flow time only in a unit that says that it needs the clock
+        # A batch changes when windows are emitted, which would matter where they met other events.
+        return watermark.field == field and node.name in self._past_meetings()
+
+    def _past_meetings(self) -> set[str]:
+        return past_all_meetings(self._graph) - self._graph.alert_branch
+
+    def _clock_field(self, node: Node, source: Node) -> str | None:
+        """The field in which a unit gets each tick's time, by way of Steps that do not set it."""
+        if not isinstance(source.unit, Scheduled) or node.name in self._graph.alert_branch:
+            return None
+        field = source.unit.clock_field()
+        while links_into(node) == 1 and field:
+            before = self._graph.arriving[node.name][0].source
+            node = self._flow.nodes[before.unit]
+            if node is source:
+                return field if before.port == "out" else None
+            if (
+                not (isinstance(node.unit, Step) and node.unit.stateless())
+                or before.port == "error"
+            ):
+                return None
+            if not all(_keeps(field, each) for each in node.operations):
+                return None
+        return None
+
+
+def _keeps(field: str, operation: object) -> bool:
+    match operation:
+        case Assign(name):
+            return name != field
+        case Remove(fields):
+            return field not in fields
+        case Keep(fields):
+            return field in fields
+    return True
+
+
+class _Reader:
+    """Hands a unit its events one by one, with `ctx.now()` as the time of each one's tick."""
+
+    def __init__(self, flow: Dispatcher, node: Node, source: Node, field: str) -> None:
+        self._failures, self._node, self._field = flow.failures, node, field
+        self.lane = source.own_origin.lane
+        self._event: Event | None = None
+        context_of(node).time_of_event = self._time
+
+    def handle(self, port: str, events: list[Event]) -> None:
+        cls: type = type(self._node.unit)
+        name = handlers_of(cls)[port]
+        handle: Callable[[object], object] = getattr(self._node.methods, name)
+        takes_lists = name.startswith("batch_")
+        for event in events:
+            self._event = event
+            try:
+                handle([event] if takes_lists else event)
+            except Exception as error:
+                self._failures.caught(self._node, port, event, error)
+        self._event = None
+
+    def _time(self) -> datetime | None:
+        return None if self._event is None else self._event[self._field].astimezone(UTC)

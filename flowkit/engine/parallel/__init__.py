@@ -1,0 +1,1 @@
+"""Spreads work over other processes. The core never imports this, and runs without it."""

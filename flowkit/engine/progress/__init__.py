@@ -1,0 +1,1 @@
+"""How far the flow has got: in time, in event time, and towards the end of its input."""

@@ -1,0 +1,138 @@
+"""The things, other than a watermark, that a unit has the engine do at a flow time."""
+
+from collections.abc import Callable
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+from flowkit.engine.batch import Origin
+from flowkit.engine.clock import SECOND
+from flowkit.engine.extensions import Workers
+from flowkit.engine.node import Node
+from flowkit.engine.state.timers import Timer, Timers
+from flowkit.model.protocols import Scheduled
+from flowkit.values import Event, check_fits, to_micros
+
+_TIMERS_PER_TURN = 1024
+
+
+class TimerAlarm:
+    """A unit's timers. As a `flowkit.DelayQueue`, each of them holds an event."""
+
+    keeps_running = True
+
+    def __init__(self, node: Node, timers: Timers, on_due: Callable[[Timer], None]) -> None:
+        self._node, self._timers, self._on_due = node, timers, on_due
+        self.next_due, self.span = timers.earliest, timers.span
+        self.waits_for_backlog = timers.next_has_key
+
+    def set(self, at: datetime, timer: Timer) -> None:
+        self._timers.set(to_micros(at), timer)
+        self._node.touch()
+        self._node.reschedule()
+
+    def put(self, at: datetime, event: Event, key: str | None = None, note: Any = None) -> None:
+        if self._node.work.mode.durable:
+            check_fits(event)
+        self.set(at, Timer(key, [event, note], self._node.origin))
+
+    def cancel(self, key: str) -> None:
+        self._timers.cancel(key)
+        self._node.touch()
+        self._node.reschedule()
+
+    def __len__(self) -> int:
+        return len(self._timers)
+
+    def fire(self, until: int) -> None:
+        node, clock = self._node, self._node.work.mode.clock
+        for at, timer in islice(self._timers.pop_due(until), _TIMERS_PER_TURN):
+            held = timer.origin or node.own_origin
+            time = clock.time_if_missed(at)
+            node.origin = held if held.time == time else held._replace(time=time)
+            self._on_due(timer)
+        node.origin = node.own_origin
+
+
+class ScheduleAlarm:
+    """The next event of a scheduled source."""
+
+    keeps_running = True
+
+    def __init__(self, node: Node, unit: Scheduled, workers: Workers) -> None:
+        self._node, self._unit, self._workers = node, unit, workers
+        self.until: int | None = None
+        """While the unit is being pulled: how far it may go."""
+        self._due: int | None = None
+        self._known = False
+        self._changed = False
+
+    def next_due(self) -> int | None:
+        if not (self._known or self._node.wants_pull):
+            due = self._unit.next_due()
+            self._due, self._known = None if due is None else to_micros(due), True
+            clock = self._node.work.mode.clock
+            if self._changed and self._due is not None and self._due < clock.flow_time() - SECOND:
+                clock.count_as_missed(clock.flow_time())  # it was started in the past
+            self._changed = False
+        return self._due if self._known else None
+
+    def forget(self, *, changed: bool) -> None:
+        """Ask the unit again when it is next due."""
+        self._known, self._changed = False, changed
+        self._node.reschedule()
+
+    def fire(self, until: int) -> None:
+        assert self._due is not None
+        missed = self._node.work.mode.clock.time_if_missed(self._due)
+        self.until = until
+        try:
+            if missed is None or not self._share(until):
+                self._node.act(self._node.methods.pull, None)
+        finally:
+            self.until = None
+        self.forget(changed=False)
+        if missed is None:  # other schedules may be due now, so finding the next event can wait
+            self._node.wake(None)
+
+    def _share(self, until: int) -> bool:
+        """Have workers make the events. That pays only if no other unit's turn comes between."""
+        node, clock = self._node, self._node.work.mode.clock
+        if "next_shard" not in node.hooks:
+            return False
+        node.origin = Origin((node.name,), until)
+        shared = self._workers.advance(
+            node, in_steps=until < min(clock.horizon(), clock.missed_until)
+        )
+        node.origin = node.own_origin
+        return shared
+
+    def origin_of(self, last: datetime) -> Origin:
+        """For a batch of ticks. It has the time of the last, as no more come before that."""
+        node = self._node
+        if self._due is None or node.work.mode.clock.time_if_missed(self._due) is None:
+            return node.own_origin
+        return Origin((node.name,), max(self._due, to_micros(last)))
+
+    def waits_for_backlog(self) -> bool:
+        return False
+
+
+class PullAlarm:
+    """The time that a unit's `pull` has named for its next call."""
+
+    keeps_running = True
+
+    def __init__(self, node: Node) -> None:
+        self._node = node
+        self.at: int | None = None
+
+    def next_due(self) -> int | None:
+        return self.at
+
+    def fire(self, until: int) -> None:
+        at, self.at = self.at, None
+        self._node.wake(at if self._node.work.mode.backfill else None)
+
+    def waits_for_backlog(self) -> bool:
+        return False

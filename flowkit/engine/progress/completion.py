@@ -1,0 +1,126 @@
+"""Tells units, between turns, how far the flow before them has got."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any
+
+from flowkit.engine.node import Node
+from flowkit.engine.progress.fence import Fence, backlog_stages
+from flowkit.engine.progress.upstream import Upstream
+from flowkit.engine.progress.watermark import EventWatermark, FlowWatermark
+from flowkit.engine.state.queue import DurableQueue
+
+
+class Completion:
+    def __init__(self, awaited_by: Callable[[], Iterable[Node]]) -> None:
+        self._awaited_by = awaited_by
+        self._upstream: dict[Node, Upstream] = {}
+        self.watermarks: dict[Node, FlowWatermark] = {}
+        self._event_time: list[EventWatermark] = []
+        self._downstream_watermarks: dict[Node, list[EventWatermark]] = {}
+        self._watching: dict[tuple[Node, str], int] = {}
+        """For each unit's `caught_up` and `finish`, how much input it had had at the last call."""
+        self._waits: list[_EarlierEvents] = []
+
+    def upstream(self, node: Node) -> Upstream:
+        if node not in self._upstream:
+            self._upstream[node] = Upstream(node, self._awaited_by)
+        return self._upstream[node]
+
+    def set_watermark(self, node: Node, watermark: FlowWatermark) -> None:
+        if old := self.watermarks.get(node):
+            node.alarms.remove(old)
+            node.on_flush.remove(old.flush)
+        self.watermarks[node] = watermark
+        node.alarms.append(watermark)
+        node.on_flush.append(watermark.flush)
+        if old:
+            self._start_watermarks([node])
+
+    def after_earlier_events(
+        self, node: Node, queue: DurableQueue[Any], callback: Callable[[Any], object]
+    ) -> None:
+        self._waits.append(_EarlierEvents(node, self.upstream(node), queue, callback))
+
+    def start(self, nodes: Iterable[Node]) -> None:
+        """Once the units are open, and it is known which of them are sources."""
+        self._start_watermarks(self.watermarks)
+        for node in sorted(nodes, key=lambda each: each.work.graph.order[each.name]):
+            for hook in ("caught_up", "finish"):
+                if hook in node.hooks and not node.muted:
+                    self._watching[node, hook] = 0 if node.dormant else -1
+
+    def _start_watermarks(self, nodes: Iterable[Node]) -> None:
+        for node in nodes:
+            if isinstance(watermark := self.watermarks[node], EventWatermark):
+                watermark.start()
+        self._event_time = [x for x in self.watermarks.values() if isinstance(x, EventWatermark)]
+        self._downstream_watermarks.clear()
+
+    def notify(self, drain: Callable[[], None]) -> bool:
+        """Call the hooks whose time has come, earlier units first, and say if there were any."""
+        called = False
+        for acted in self._due():
+            if acted:
+                drain()
+                called = True
+        return called
+
+    def _due(self) -> Iterator[bool]:
+        yield from (watermark.pass_fences() for watermark in self._event_time)
+        for (node, hook), received in self._watching.items():
+            if received < node.received:
+                upstream = self.upstream(node)
+                if upstream.ended if hook == "finish" else upstream.at_rest:
+                    self._watching[node, hook] = node.received
+                    node.act(getattr(node.methods, hook), node.input_time)
+                    yield True
+        yield from (wait.advance() for wait in self._waits)
+
+    def is_ahead(self, source: Node) -> bool:
+        """Whether a source should wait for others that it meets at a unit going by event time."""
+        if source not in self._downstream_watermarks:
+            graph = source.work.graph
+            after = graph.downstream(source.name) if self._event_time else ()
+            self._downstream_watermarks[source] = [
+                watermark
+                for node, watermark in self.watermarks.items()
+                if node.name in after and node is not source and type(watermark) is EventWatermark
+            ]
+        return any(each.is_ahead(source) for each in self._downstream_watermarks[source])
+
+
+class _EarlierEvents:
+    """Releases a queue's items once what was waiting upstream has come through.
+
+    One fence serves all the items so far, so that many take no longer than one.
+    """
+
+    def __init__(
+        self,
+        node: Node,
+        upstream: Upstream,
+        queue: DurableQueue[Any],
+        callback: Callable[[Any], object],
+    ) -> None:
+        self._node, self._upstream, self._queue, self._callback = node, upstream, queue, callback
+        self._fence: Fence | None = None
+        self._count = 0
+
+    def advance(self) -> bool:
+        if not self._queue or self._node.dormant:
+            return False
+        if self._fence is None:
+            # The items have come through the units of their own lane, which keeps its order.
+            passed = set.intersection(*(set(lane) for lane in +self._queue.lanes))
+            others = (node for node in self._upstream.nodes if node.name not in passed)
+            self._fence, self._count = Fence(backlog_stages(others)), len(self._queue)
+        if not self._fence.passed():
+            return False
+        self._fence = None
+        self._node.act(partial(self._release, self._count), None)
+        return True
+
+    def _release(self, count: int) -> None:
+        for _ in range(count):
+            self._callback(self._queue.popleft())

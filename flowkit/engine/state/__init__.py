@@ -1,0 +1,1 @@
+"""What a run keeps across restarts, and how that is stored."""

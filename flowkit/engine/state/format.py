@@ -1,0 +1,115 @@
+"""The stored form of a run: its record, a summary of each unit, and the rows of their tables."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from flowkit.engine.mode import Mode
+from flowkit.engine.state.unit_state import Summary, UnitState
+from flowkit.model.graph import Graph
+from flowkit.model.unit import Unit
+from flowkit.store import FORMAT_VERSION, Row, Store
+from flowkit.values import RunError, pack, unpack
+
+SUMMARIES = ("", "@units")
+"""In place of a unit and a table, so that all summaries can be read without any table."""
+
+
+@dataclass
+class Record:
+    """What is stored about a run as a whole."""
+
+    fingerprint: str
+    endless: bool
+    variables: dict[str, Any]
+    overridden: list[str]
+    started: int
+    flow_time: int
+    finished: bool = False
+    dead_letters: int = 0
+    version: int = 1
+    """The format of this flow's rows. The flows of one store are migrated one by one."""
+
+    @classmethod
+    def begin(cls, graph: Graph, now: int) -> "Record":
+        variables, overridden = dict(graph.variables.values), list(graph.overrides)
+        fingerprint = _fingerprint(graph)
+        return cls(fingerprint, False, variables, overridden, now, now, version=FORMAT_VERSION)
+
+    @classmethod
+    def load(cls, store: Store, name: str) -> "Record | None":
+        with noticing_damage(store):
+            stored = store.record(name)
+            return cls(**unpack(stored)) if stored else None
+
+    def packed(self) -> bytes:
+        return pack(asdict(self))
+
+
+def load_units(graph: Graph, mode: Mode, *, small_only: bool = False) -> dict[str, UnitState]:
+    """The state of each stored unit. `small_only` leaves out tables that a summary stands for."""
+    store, decode = mode.store, graph.variables.unpack
+    with noticing_damage(store):
+        units = {
+            name: UnitState(name, Summary(**decode(data)), graph, mode)
+            for _, _, name, data in store.rows(mode.name, SUMMARIES[0])
+        }
+        wanted = [name for name in units if not (small_only and _is_large(units[name]))]
+        if len(wanted) == len(units):
+            rows = store.rows(mode.name)
+        else:
+            rows = (row for name in wanted for row in store.rows(mode.name, name))
+        for (unit, name), log in _logs(rows).items():
+            table = units[unit].table(name)
+            for number in range(len(log)):
+                data = log.pop(number)
+                table.load(decode(data), len(data))
+    return units
+
+
+def _is_large(unit: UnitState) -> bool:
+    return unit.summary.status is not None
+
+
+def _logs(rows: Iterable[Row]) -> dict[tuple[str, str], dict[int, bytes]]:
+    logs: dict[tuple[str, str], dict[int, bytes]] = defaultdict(dict)
+    for unit, table, number, data in rows:
+        if (unit, table) != SUMMARIES:
+            logs[unit, table][int(number)] = data
+    return logs
+
+
+@contextmanager
+def noticing_damage(store: Store) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, KeyError) as error:
+        way_out = "Restore it from a backup, or start over with --fresh."
+        raise RunError(f"The state in {store.name} is damaged. {way_out}") from error
+
+
+def type_name(unit: Unit) -> str:
+    return type(unit).__name__
+
+
+def _fingerprint(graph: Graph) -> str:
+    parts: list[Any] = [sorted(map(str, graph.links)), str(graph.on_error)]
+    parts.append(sorted(graph.variables.values.items()))
+    for name, unit in sorted(graph.units.items()):
+        settings = unit.given_settings() | {"description": ""}
+        parts.append([name, type_name(unit), sorted(settings.items())])
+    return hashlib.sha256(_spelt(parts).encode()).hexdigest()
+
+
+def _spelt(value: Any) -> str:
+    """Text that is the same for equal settings in any process."""
+    if isinstance(value, dict):
+        return _spelt(list(value.items()))
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(_spelt, value))}]"
+    if callable(value):
+        return str(getattr(value, "__qualname__", type(value).__name__))
+    return repr(value).partition(" object at 0x")[0]

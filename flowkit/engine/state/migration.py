@@ -1,0 +1,73 @@
+"""Reads state of format version 1, in which each key of a table was a row of its own.
+
+Nothing is written here. The run's first checkpoint replaces all the old rows in one transaction, so
+a kill leaves the flow wholly in one format or wholly in the other.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from flowkit.engine.mode import Mode
+from flowkit.engine.state.format import noticing_damage
+from flowkit.engine.state.timers import Timer
+from flowkit.engine.state.unit_state import Summary, UnitState
+from flowkit.expressions import names_a_secret
+from flowkit.model.graph import Graph
+from flowkit.model.unit import Unit
+from flowkit.store import DeadLetter
+
+OldTables = dict[str, dict[str, Any]]
+
+ENTRY_POINT = "flowkit.migrations"
+"""Names functions `(unit, tables)`. Each stores, through `unit.ctx`, the old tables that it knows
+the units to have laid out differently since, and removes those from `tables`."""
+
+
+def load_version_1(graph: Graph, mode: Mode) -> dict[str, UnitState]:
+    units: dict[str, UnitState] = {}
+    with noticing_damage(mode.store):
+        tables: dict[str, OldTables] = {}
+        for unit, table, key, data in mode.store.rows(mode.name):
+            tables.setdefault(unit, {}).setdefault(table, {})[key] = graph.variables.unpack(data)
+        for name, own in tables.items():
+            facts = own.pop("@unit")[""]
+            summary = Summary(facts["type"], facts["begun"], facts["counts"])
+            summary.fed_by = [lane] if (lane := facts["lane"][:-1]) else []
+            units[name] = UnitState(name, summary, graph, mode)
+            units[name].version_1 = own
+    return units
+
+
+def rewritten_letters(graph: Graph, mode: Mode) -> list[DeadLetter]:
+    """Version 1 stored a secret's name in place of its text, which a new secret would change."""
+    variables = graph.variables
+    return [
+        letter._replace(body=variables.pack(variables.unpack(letter.body)))
+        for letter in mode.store.dead_letters(mode.name)
+        if names_a_secret(letter.body)
+    ]
+
+
+def migrate(unit: Unit, state: UnitState, tables: OldTables) -> None:
+    """Move a unit's old tables into its state. The unit has its `ctx`, and is not open yet."""
+    for migration in _migrations():
+        migration(unit, tables)
+    for key, (at, _) in sorted(tables.pop("@timers", {}).items(), key=lambda timer: timer[1]):
+        state.timers("@timers").set(at, Timer(key))
+    calls = tables.pop("@calls", {})
+    for number, key in enumerate(sorted(calls, key=int)):
+        call = calls[key]
+        origin = [call.pop("lane")]
+        call |= {"runs": [[origin, len(call["events"])]], "seconds": 0}
+        state.table("@calls").save(number, [origin, call])
+    for name, values in tables.items():
+        for key, value in values.items():
+            state.table(name).save(key, value)
+
+
+@cache
+def _migrations() -> list[Callable[[Unit, OldTables], None]]:
+    from importlib.metadata import entry_points
+
+    return [entry.load() for entry in entry_points(group=ENTRY_POINT)]

@@ -1,0 +1,117 @@
+"""Decides whether a stored run is resumed, begun anew or refused, and loads its state."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from flowkit.engine.mode import Mode
+from flowkit.engine.state.format import SUMMARIES, Record, load_units, type_name
+from flowkit.engine.state.migration import load_version_1, rewritten_letters
+from flowkit.engine.state.timers import TIMERS
+from flowkit.engine.state.unit_state import LASTING, Summary, UnitState
+from flowkit.model.graph import Graph
+from flowkit.store import FORMAT_VERSION, Checkpoint
+from flowkit.values import FlowError, Problem, to_text
+
+
+class CannotResume(FlowError):
+    def __init__(self, name: str, obstacles: list[Problem]) -> None:
+        head = Problem("", f'Cannot resume the unfinished run of "{name}":')
+        ways = "--resume goes on anyway, --fresh starts over, --name runs a separate instance."
+        super().__init__([head, *obstacles, Problem("", ways)])
+        self.obstacles = obstacles
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FlowError, (self.problems,)
+
+
+@dataclass
+class Start:
+    """The state that an invocation starts from."""
+
+    record: Record
+    first_checkpoint: Checkpoint
+    """Deletes what is stored and not kept."""
+    previous: Record | None = None
+    """The record of the run that is resumed, if one is."""
+    units: dict[str, UnitState] = field(default_factory=dict)
+
+    @property
+    def is_over(self) -> bool:
+        """Whether the run that is resumed has finished, and its flow has not been edited since."""
+        old = self.previous
+        return bool(old and old.finished and old.fingerprint == self.record.fingerprint)
+
+
+def find_start(graph: Graph, mode: Mode, *, small_only: bool = False) -> Start:
+    """Writes nothing. Raises `CannotResume` if going on would mix or lose work."""
+    record = Record.begin(graph, mode.clock.flow_time())
+    start = Start(record, Checkpoint(b"", clear=True, cleared=[TIMERS]))
+    old = None if mode.fresh else Record.load(mode.store, mode.name)
+    if old is None:
+        return start
+    if old.version == FORMAT_VERSION:
+        units = load_units(graph, mode, small_only=small_only)
+    else:
+        units = load_version_1(graph, mode)
+        start.first_checkpoint.rewritten = rewritten_letters(graph, mode)
+    kept = {name: state for name, state in units.items() if _is_same_unit(state, graph)}
+    if old.finished and not mode.brief:
+        start.units = {name: _lasting_part(state, graph, mode) for name, state in kept.items()}
+        return start
+    has_run = any(state.summary.begun for state in units.values())  # or it has only had a replay
+    if has_run and not (mode.resume or old.finished):
+        _refuse_if_unsafe(old, record, units, graph, mode)
+    if mode.replay:  # the next run must still notice any edit
+        start.record = record = replace(old, version=FORMAT_VERSION)
+    record.started, record.dead_letters, record.finished = old.started, old.dead_letters, False
+    start.previous, start.units = old, kept
+    if old.version == FORMAT_VERSION:
+        start.first_checkpoint = checkpoint = Checkpoint(b"")
+        for name in units.keys() - kept.keys():
+            units[name].erase(checkpoint)
+            checkpoint.rows.append((*SUMMARIES, name, None))
+    return start
+
+
+def _is_same_unit(state: UnitState, graph: Graph) -> bool:
+    return state.name in graph.units and type_name(graph.units[state.name]) == state.summary.type
+
+
+def _lasting_part(old: UnitState, graph: Graph, mode: Mode) -> UnitState:
+    new = UnitState(old.name, Summary(old.summary.type), graph, mode)
+    for name, table in (old.tables | (old.version_1 or {})).items():
+        for key, value in table.items() if name.startswith(LASTING) else ():
+            new.table(name).save(key, value)
+    return new
+
+
+def _refuse_if_unsafe(
+    old: Record, new: Record, units: dict[str, UnitState], graph: Graph, mode: Mode
+) -> None:
+    changed = list(_changed_variables(old, new))
+    obstacles = [*changed, *_lost_state(units, graph)]
+    # A replay is meant to go through the mended flow.
+    if old.fingerprint != new.fingerprint and not (changed or old.endless or mode.replay):
+        mixed = "the flow was edited before its run ended, so results would be mixed."
+        obstacles.append(Problem("", mixed))
+    if obstacles:
+        raise CannotResume(mode.name, obstacles)
+
+
+def _changed_variables(old: Record, new: Record) -> Iterator[Problem]:
+    for name in dict.fromkeys(old.overridden + new.overridden):
+        was, now = old.variables.get(name), new.variables.get(name)
+        if was != now and name in old.variables:
+            change = f'was "{to_text(was)}" in the unfinished run, and is "{to_text(now)}" now.'
+            yield Problem(f"variable {name}", change)
+
+
+def _lost_state(units: dict[str, UnitState], graph: Graph) -> Iterator[Problem]:
+    for name, state in units.items():
+        was = state.summary.type
+        if state.holds_work and name not in graph.units:
+            yield Problem(name, f"this {was} holds state, and is gone from the flow.")
+        elif state.holds_work and not _is_same_unit(state, graph):
+            now = type_name(graph.units[name])
+            yield Problem(name, f"holds state as a {was}, and is a {now} now.")

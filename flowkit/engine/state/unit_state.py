@@ -1,0 +1,112 @@
+"""All that is stored for one unit: its tables, its timers, and a summary."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from flowkit.engine.mode import Mode
+from flowkit.engine.state.table import KeyedTable
+from flowkit.engine.state.timers import TimerCounts, Timers, timers_prefix
+from flowkit.model.graph import Graph
+from flowkit.store import Checkpoint
+from flowkit.values import Event, RunError
+
+LASTING = "!"
+"""Starts the name of a table that is kept from one run to the next."""
+PACE = "@pace"
+"""The table in which a calling unit keeps its rate limit's position."""
+
+
+@dataclass
+class Summary:
+    """What can be known of a unit without loading its tables."""
+
+    type: str
+    begun: bool = False
+    """Whether `begin` has been called, in this invocation or an earlier one of the run."""
+    counts: dict[str, int] = field(default_factory=dict)
+    timers: dict[str, TimerCounts] = field(default_factory=dict)
+    fed_by: list[list[str]] = field(default_factory=list)
+    """The lanes by which the unit has had input."""
+    wake_time: int | None = None
+    """The flow time of its next `pull`, if that is catching up."""
+    status: Event | None = None
+    """What the unit tells `flowkit status`, if its tables are too large to be loaded for that."""
+
+
+class UnitState:
+    def __init__(self, name: str, summary: Summary, graph: Graph, mode: Mode) -> None:
+        self.name = name
+        self.summary = summary
+        self.tables: dict[str, KeyedTable[Any]] = {}
+        self.on_change: Callable[[], None] = lambda: None
+        self.version_1: dict[str, Any] | None = None
+        """Tables in format version 1, which are migrated just before the unit is opened."""
+        self._graph, self._mode = graph, mode
+        self._timers: dict[str, Timers] = {}
+        self._changed: dict[KeyedTable[Any], str] = {}
+
+    def table(self, name: str) -> KeyedTable[Any]:
+        if name not in self.tables:
+
+            def on_change(table: KeyedTable[Any]) -> None:
+                self._changed[table] = name
+                if table.dropped:
+                    del self.tables[name]
+                self.on_change()
+
+            self.tables[name] = KeyedTable(self._graph.limits.keys, self._mode.durable, on_change)
+        return self.tables[name]
+
+    def timers(self, name: str) -> Timers:
+        if name not in self._timers:
+            mode = self._mode
+            self._timers[name] = Timers(
+                TimerCounts(*self.summary.timers.get(name, ())),
+                self._graph.limits.keys,
+                mode.store.index(mode.name) if mode.durable else None,
+                timers_prefix(self.name, name),
+                self._graph.variables.unpack,
+            )
+        return self._timers[name]
+
+    @property
+    def holds_work(self) -> bool:
+        """Whether anything would be lost with the unit."""
+        tables = self.tables | (self.version_1 or {})
+        work = (table for name, table in tables.items() if not name.startswith((LASTING, PACE)))
+        return any(map(len, work)) or any(counts[0] for counts in self.summary.timers.values())
+
+    @property
+    def stored_bytes(self) -> int:
+        return sum(table.stored_bytes for table in self.tables.values())
+
+    @property
+    def most_keys(self) -> int:
+        """The size of its largest table or set of timers."""
+        return max([0, *map(len, self.tables.values()), *map(len, self._timers.values())])
+
+    def write_changes(self, checkpoint: Checkpoint) -> None:
+        encode = self._graph.variables.pack if self._mode.durable else None
+        changed, self._changed = self._changed, {}
+        for table, name in changed.items():
+            try:
+                rows = table.take_changes(encode).items()
+            except ValueError as error:
+                advice = "Change a value only to put it again."
+                raise RunError(f'{self.name}, table "{name}": {error}. {advice}') from None
+            checkpoint.rows += [(self.name, name, str(number), data) for number, data in rows]
+        for name, timers in self._timers.items() if encode else ():
+            checkpoint.index |= timers.take_changes(self._graph.variables.pack)
+            self.summary.timers[name] = timers.counts()
+
+    def erase(self, checkpoint: Checkpoint) -> None:
+        """Have the checkpoint delete the tables and timers."""
+        for table in list(self.tables.values()):
+            table.drop()
+        self.write_changes(checkpoint)
+        checkpoint.cleared.append(timers_prefix(self.name))
+
+    def committed(self) -> None:
+        for timers in self._timers.values():
+            timers.committed()

@@ -1,0 +1,125 @@
+"""Groups of hooks for units that do more than turn events into events.
+
+`Producer`, `Writer` and `Parallel` are part of every `Unit`, so a unit just defines the methods
+that it needs. `Scheduled` and `TakesEncoded` are opted into, by naming them as a base class.
+"""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+from flowkit.model.lines import Lines
+from flowkit.values import Event
+
+
+class Producer:
+    """For a source, or any unit that emits at its own pace."""
+
+    def pull(self) -> bool | datetime:
+        """Emit one batch. Called at the start and after `ctx.wake()`, while downstream has room.
+
+        Return True if there is more, the flow time at which there will be, or False.
+        """
+        return False
+
+    async def serve(self) -> None:
+        """Listen to the outside until cancelled; the run stays alive until this returns.
+
+        Backfills and flow tests do not call it. If `ctx.due`, return once nothing is waiting.
+        """
+
+    def behind(self) -> bool:
+        """Whether input is waiting outside for `serve`, or that cannot yet be ruled out."""
+        return False
+
+    def queued(self) -> int:
+        """How many inputs wait to be pulled. Sources upstream pause while it is at the limit."""
+        return 0
+
+    def endless(self) -> bool:
+        """Whether the unit goes on emitting for ever. Only such flows resume after an edit."""
+        return type(self).serve is not Producer.serve
+
+    def progress(self) -> tuple[float, float] | None:
+        """`(done, total)` while working through a backlog of known size."""
+        return None
+
+
+class Claim(NamedTuple):
+    """A file that a unit writes."""
+
+    setting: str
+    path: str
+    alone: bool
+    """Whether no other unit may write it too."""
+
+
+class Writer:
+    """For a unit whose output commits with the checkpoint, in two phases."""
+
+    orders_inputs: ClassVar[bool] = False
+    """True if the unit keeps the order between its inputs itself, so it can be fed in batches."""
+
+    def claims(self) -> Iterable[Claim]:
+        """The files that it writes, so that a flow in which two units would clash is refused."""
+        return ()
+
+    def flush(self) -> None:
+        """Write whatever is cached to the tables: a checkpoint is about to be taken."""
+
+    def committed(self) -> None:
+        """React to the state as of the last `flush` being safe."""
+
+
+class Shard(Protocol):
+    """A stretch of a source's backlog, as data that can be pickled."""
+
+    def read(self) -> Iterator[Lines | list[Event]]:
+        """Its batches, in any process. Lines are numbered from 0."""
+
+
+class Parallel:
+    """For a unit whose work other processes may share."""
+
+    def stateless(self) -> bool:
+        """Whether each event is handled on its own, so that any process can handle it."""
+        return False
+
+    def next_shard(self, after: Any, size: int) -> Shard | str | None:
+        """About `size` events of the backlog for `out`, from `after` or else from the position.
+
+        It changes nothing. None hands back to `pull`, and text says why there can be no shards.
+        """
+        return None
+
+    def skip_shard(self, shard: Any, lines: int, events: int) -> int:
+        """Move past a shard that was read elsewhere, and return the number of its first line."""
+        return 0
+
+
+class Scheduled:
+    """For a source whose events each belong to an instant, as a Scheduler's ticks do.
+
+    Its `pull` is called when `next_due` has come, and emits up to `ctx.horizon()` with
+    `ctx.emit_ticks`. The engine keeps missed events in time order with the rest of the flow.
+    """
+
+    def next_due(self) -> datetime | None:
+        """When the next event is due, which may be in the past. Asked again after `ctx.wake()`."""
+        raise NotImplementedError
+
+    def clock_field(self) -> str | None:
+        """The field in which each event holds its instant, if there is one."""
+        return None
+
+
+class TakesEncoded:
+    """For a unit that writes JSON Lines, so that worker processes can encode its events."""
+
+    def takes_encoded(self) -> bool:
+        """Whether all that this unit would do with events on `in` is to write their JSON Lines."""
+        raise NotImplementedError
+
+    def receive_encoded(self, data: bytes, count: int) -> None:
+        """Take the JSON Lines of `count` events, in place of the events."""
+        raise NotImplementedError

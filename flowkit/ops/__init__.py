@@ -1,0 +1,1 @@
+"""What the command line, Python and the editor do to a flow, running or stored."""

@@ -1,0 +1,94 @@
+"""Looks at a flow and talks to it through its store, whether or not it is running.
+
+`name` is the name under which the flow keeps its state. A graph checked `offline` will do.
+"""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from flowkit.api.launch import BACKFILL
+from flowkit.engine.control.control_topic import control_topic_of, post_event
+from flowkit.engine.mode import Mode
+from flowkit.engine.node import Node
+from flowkit.engine.run import Run
+from flowkit.engine.state.format import Record, type_name
+from flowkit.model.draft import Draft
+from flowkit.model.graph import Graph
+from flowkit.store import Store
+from flowkit.values import Event, FlowError, Problem, check_storable, to_datetime
+
+
+def stored_variables(draft: Draft, store: Store, name: str) -> dict[str, Any]:
+    """The `--var` values of the last run, to put in `draft.overrides`."""
+    record = Record.load(store, name)
+    if record is None:
+        return {}
+    return {key: record.variables[key] for key in record.overridden if key in draft.variables}
+
+
+def status(graph: Graph, store: Store, name: str) -> dict[str, Any]:
+    """How the run stood at its last checkpoint. Writes nothing. Times are datetimes."""
+    record = Record.load(store, name)
+    backfills = {each: _backfill(store, each) for each in backfills_of(store, name)}
+    facts = {"name": name, "state": store.name, **_standing(store, name, record)}
+    facts["dead_letters"] += sum(each["dead_letters"] for each in backfills.values())
+    facts["mail"] = store.backlog(control_topic_of(name), 0)
+    facts["units"] = _units(graph, store, name) if record else {}
+    facts["backfills"] = list(backfills.values())
+    scrubbed: dict[str, Any] = graph.variables.scrub(facts)
+    return scrubbed
+
+
+def backfills_of(store: Store, name: str) -> list[str]:
+    """The names under which a flow's backfills keep their state."""
+    return store.flows(name + BACKFILL)
+
+
+def check_resumable(run: Run) -> None:
+    """Raise the FlowError with which the run would refuse to go on. Writes nothing."""
+    Run(run.graph, run.mode).restore()
+
+
+def send(graph: Graph, store: Store, name: str, port: str, event: Event) -> bool:
+    """Leave an event for an input. Returns whether the flow is running, and will take it now."""
+    try:
+        target = graph.input(port)
+        if not isinstance(event, Mapping):
+            raise ValueError('an event is a JSON object, such as {"id": 1}.')
+        check_storable(event)
+    except ValueError as error:
+        raise FlowError([Problem(f'cannot send to "{port}"', str(error))]) from None
+    post_event(store, name, target, event)
+    return store.running(name)
+
+
+def _standing(store: Store, name: str, record: Record | None) -> dict[str, Any]:
+    return {
+        "running": store.running(name),
+        "finished": bool(record and record.finished),
+        "started": record and to_datetime(record.started),
+        "checkpoint": record and to_datetime(record.flow_time),
+        "dead_letters": store.count_dead_letters(name),
+    }
+
+
+def _backfill(store: Store, name: str) -> dict[str, Any]:
+    start, end = map(datetime.fromisoformat, name.rpartition(BACKFILL)[2].split("/"))
+    facts = _standing(store, name, Record.load(store, name))
+    del facts["started"]  # in virtual time, and so the same as "from"
+    return {"from": start, "to": end, **facts}
+
+
+def _units(graph: Graph, store: Store, name: str) -> dict[str, Event]:
+    """A unit with much state has its status in its summary. Any other is opened and asked."""
+    run = Run(graph, Mode(store, True, name, resume=True, replay=True))
+    run.restore(small_only=True)
+    run.open_units([node for node in run.nodes.values() if node.state.summary.status is None])
+    return {node.name: _unit(node) for node in run.nodes.values()}
+
+
+def _unit(node: Node) -> Event:
+    stored = node.state.summary.status
+    facts = {"type": type_name(node.unit), "counts": node.earlier_counts}
+    return facts | (node.status() if stored is None else stored)
