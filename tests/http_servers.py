@@ -71,7 +71,13 @@ class HttpServer:
 
 def post(port, body, path="/", headers=None, method="POST"):
     """The status with which a loopback port answers. A dict is sent as JSON."""
+    return answer_to(port, body, path, headers, method)[0]
+
+
+def answer_to(port, body, path="/", headers=None, method="POST"):
+    """The status and the text."""
     with closing(HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
         data = json.dumps(body) if isinstance(body, dict) else body
         connection.request(method, path, data, headers or {})
-        return connection.getresponse().status
+        response = connection.getresponse()
+        return response.status, response.read().decode()

@@ -1,5 +1,6 @@
 """The example flows that talk to HTTP and Kafka, as real processes that get killed."""
 
+import hmac
 import json
 import random
 import time
@@ -18,6 +19,7 @@ from aiohttp import web
 from flowkit import instant
 from tests.http_servers import HttpServer, post
 from tests.kafka_broker import QUICK_GROUP, KafkaBroker
+from tests.oauth_server import CLIENT_ID, CLIENT_SECRET, OAuthServer
 from tests.parts import write_flow
 from tests.processes import eventually, flowkit, json_lines, listens, running
 
@@ -133,6 +135,94 @@ def test_a_backfill_has_no_gap_and_no_overlap_and_keeps_to_the_rate(api, tmp_pat
     # A busy machine can bunch requests up on their way, but cannot make one come early.
     for earlier, request in enumerate(api.server.requests[before + 1 :]):
         assert request.at - resumed_at >= earlier / 40
+
+
+# An OAuth API into PostgreSQL
+
+
+@pytest.fixture
+def invoices(postgres_url, monkeypatch):
+    """An invoice for each hour. A token lives 3 s, or until it has been used 100 times."""
+
+    def answer(request):
+        if next(uses) % 100 == 0:
+            server.revoke()
+        hour = int(instant(request.query["from"]).timestamp()) // 3600
+        return {"invoices": [{"id": hour, "asked_by": request.headers["Authorization"]}]}
+
+    secrets = {"CLIENT_SECRET": CLIENT_SECRET, "DATABASE_URL": postgres_url}
+    for name, value in {**secrets, "no_proxy": "127.0.0.1"}.items():
+        monkeypatch.setenv(name, value)
+    uses = count(1)
+    with OAuthServer(answer, lifetime=3) as server:
+        yield server
+
+
+def invoice_flow(server, folder):
+    """Without retries, which would hide a call that a token had failed."""
+    variables = {"API": server.url, "CLIENT_ID": CLIENT_ID}
+    return copy_of("oauth_to_postgres", folder, variables, Fetch={"retry": {}})
+
+
+def saved_invoices(database):
+    with psycopg.connect(database) as connection:
+        return connection.execute("SELECT id, asked_by FROM invoices ORDER BY id").fetchall()
+
+
+def all_that_is_stored(folder):
+    return b"".join(each.read_bytes() for each in folder.rglob("*") if each.is_file())
+
+
+def test_a_backfill_of_90_days_outlives_its_tokens_and_keeps_none(invoices, postgres_url, tmp_path):
+    start = instant("2026-01-01T00:00Z")
+    period = "--from", start, "--to", start + timedelta(days=90)
+    with running("backfill", invoice_flow(invoices, tmp_path), *period):
+        eventually(lambda: len(invoices.issued) > 10)
+    stored = all_that_is_stored(tmp_path)
+    ran = flowkit("backfill", invoice_flow(invoices, tmp_path), *period, "--debug")
+    hours = range(first := int(start.timestamp()) // 3600, first + 90 * 24)
+    assert saved_invoices(postgres_url) == [(hour, "Bearer ***") for hour in hours]
+    everything = stored + all_that_is_stored(tmp_path) + (ran.stdout + ran.stderr).encode()
+    assert len(invoices.issued) > 20
+    for token in (each[3:-2].encode() for each in invoices.issued):
+        assert token not in everything
+        assert token.hex().encode() not in everything
+
+
+def test_hours_without_a_token_endpoint_are_kept_and_replayed(invoices, postgres_url, tmp_path):
+    flow = invoice_flow(invoices, tmp_path)
+    invoices.outage = lambda request: web.Response(status=502)
+    failed = flowkit("backfill", flow, "--from", "2026-01-01", "--to", "2026-01-02", code=1)
+    assert "cannot get an access token: POST" in failed.stderr
+    assert "/token answered 502" in failed.stderr
+    invoices.outage = None
+    flowkit("errors", flow, "--replay")
+    assert len(saved_invoices(postgres_url)) == 24
+
+
+# A signed webhook
+
+
+def test_each_signed_push_is_written_once_across_a_kill(tmp_path, free_port, monkeypatch):
+    monkeypatch.setenv("WEBHOOK_SECRET", "shared-secret")
+    flow = copy_of("signed_webhook", tmp_path, {"PORT": free_port})
+
+    def send(ref, kind="push", secret=b"shared-secret"):
+        body = json.dumps({"ref": ref, "repository": {"full_name": "a/b"}, "commits": [{}]})
+        signature = hmac.digest(secret, body.encode(), "sha256").hex()
+        headers = {"X-GitHub-Event": kind, "X-Hub-Signature-256": f"sha256={signature}"}
+        eventually(lambda: listens(free_port))
+        [status] = eventually(lambda: {post(free_port, body, "/github", headers)} - {503})
+        return status
+
+    with running("run", flow):
+        assert [send("one"), send("other", "ping"), send("two", secret=b"old")] == [202, 202, 401]
+    with running("run", flow) as process:
+        assert [send("one"), send("two")] == [409, 202]
+        assert stop(process) == 0
+    assert json_lines(tmp_path / "out" / "pushes.jsonl") == [
+        {"repository": "a/b", "ref": ref, "commits": 1} for ref in ("one", "two")
+    ]
 
 
 # Reminders

@@ -18,16 +18,20 @@ class UnreadableCoding(Exception):
     """The body is compressed in a way that flowkit cannot undo. The argument names it."""
 
 
-async def read_body(stream: StreamReader, content_encodings: Iterable[str], limit: int) -> bytes:
+async def received(stream: StreamReader, limit: int) -> bytes:
+    """Return the body as it was sent, or just enough of it to show that it is over the limit."""
+    data = bytearray()
+    while len(data) <= limit and (chunk := await stream.readany()):
+        data += chunk
+    return bytes(data)
+
+
+def decoded(data: bytes, content_encodings: Iterable[str], limit: int) -> bytes:
     """Return the decompressed body, or just enough of it to show that it is over the limit.
 
     aiohttp's own decompression must be off: it knows neither `x-gzip` nor a list of codings, and
     does not notice when gzip is cut short.
     """
-    received = bytearray()
-    while len(received) <= limit and (chunk := await stream.readany()):
-        received += chunk
-    data = bytes(received)
     for coding in reversed(",".join(content_encodings).lower().split(",")):
         if 0 < len(data) <= limit:
             try:

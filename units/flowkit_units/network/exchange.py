@@ -16,7 +16,7 @@ from multidict import CIMultiDict
 from yarl import URL
 
 from flowkit import CallError, Limits, from_json
-from flowkit_units.network.bodies import GarbledBody, UnreadableCoding, read_body
+from flowkit_units.network.bodies import GarbledBody, UnreadableCoding, decoded, received
 from flowkit_units.network.headers import (
     HEADER_LIMITS,
     LONGEST_HEADER,
@@ -25,6 +25,7 @@ from flowkit_units.network.headers import (
     plain_headers,
     printable,
 )
+from flowkit_units.network.masking import masked, may_hold, spellings
 from flowkit_units.network.proxies import Proxies
 from flowkit_units.network.request import Request
 from flowkit_units.network.urls import web_address
@@ -42,6 +43,12 @@ class Reply(NamedTuple):
     """The request that it answers, after any redirects."""
     result: dict[str, Any]
     response: aiohttp.ClientResponse
+    echoed: list[str]
+    """The spellings of those of the request's secrets that may be in `result`."""
+
+    def without_secrets(self, value: Any) -> Any:
+        """A part of the result, as an event may hold it."""
+        return masked(value, self.echoed) if self.echoed else value
 
     def links(self) -> dict[str, str]:
         """The first URL that the Link header gives for each relation."""
@@ -54,6 +61,14 @@ class Reply(NamedTuple):
         except ValueError as error:
             raise self.request.failure(f"sent a Link header that is unreadable: {error}") from None
         return links
+
+
+class Refused(CallError):
+    """A status outside 2xx."""
+
+    status: int
+    cross_origin: bool
+    """Whether it came from another origin, which got none of the request's headers."""
 
 
 class ServedCount:
@@ -149,7 +164,8 @@ class Client:
             what = f"answered {response.status}, but its {response.content_type} is unreadable"
             raise request.failure(f"{what}: {error}") from None
         headers = plain_headers(response.headers.items())
-        return Reply(request, {"status": response.status, "headers": headers, **content}, response)
+        result = {"status": response.status, "headers": headers, **content}
+        return Reply(request, result, response, _echoed(request.secrets, data, headers))
 
     def _decode(self, data: bytes, response: aiohttp.ClientResponse) -> dict[str, Any]:
         if not data:
@@ -160,6 +176,13 @@ class Client:
             return {"body": data.decode(_codec(response.charset)).removeprefix("\ufeff")}
         except (UnicodeError, LookupError):
             return {"body": b64encode(data).decode(), "base64": True}
+
+
+def _echoed(secrets: tuple[str, ...], body: bytes, headers: dict[str, str]) -> list[str]:
+    if not secrets:
+        return []
+    head = "".join(headers.values()).encode()
+    return spellings(each for each in secrets if may_hold(head, each) or may_hold(body, each))
 
 
 def _codec(charset: str | None) -> str:
@@ -185,7 +208,8 @@ def _hang_up_if_unread(response: aiohttp.ClientResponse) -> None:
 
 
 async def _body(response: aiohttp.ClientResponse, limit: int) -> bytes:
-    return await read_body(response.content, response.headers.getall("Content-Encoding", ()), limit)
+    data = await received(response.content, limit)
+    return decoded(data, response.headers.getall("Content-Encoding", ()), limit)
 
 
 async def _refusal_text(response: aiohttp.ClientResponse) -> str:
@@ -212,11 +236,13 @@ def _refused(request: Request, response: aiohttp.ClientResponse, text: str) -> C
         what += f" (the headers are sent only to {request.home})"
     if said := request.excerpt(text):
         what += f": {said}"
-    return request.failure(
-        what,
+    error = Refused(
+        request.describe(what),
         permanent=min(status, 599) not in request.retry_statuses,  # RFC 9110: 600 and up is 5xx
         retry_after=_retry_after(response.headers.get("Retry-After", "")),
     )
+    error.status, error.cross_origin = status, request.cross_origin
+    return error
 
 
 def _retry_after(text: str) -> timedelta | None:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from flowkit import Headers
 
+HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 FORM_TYPE = "application/x-www-form-urlencoded"
 
 # Real sites exceed aiohttp's defaults of 128 headers and 8 KB for each.

@@ -17,17 +17,17 @@ from flowkit import (
     TemplatedText,
     to_text,
 )
-from flowkit_units.network.headers import FORM_TYPE, plain_headers
+from flowkit_units.network.auth import OAuth2
+from flowkit_units.network.headers import FORM_TYPE, HEADER_NAME, plain_headers
 from flowkit_units.network.rendering import not_worth_retrying
 from flowkit_units.network.statuses import WORTH_RETRYING, Status, expanded
 from flowkit_units.network.web_call import WebCall
 
 if TYPE_CHECKING:
-    from flowkit_units.network.exchange import Reply, ServedCount
+    from flowkit_units.network.exchange import Client, Reply, ServedCount
+    from flowkit_units.network.oauth import AuthorizedClient
     from flowkit_units.network.paging import Pager, Paging
     from flowkit_units.network.request import Request
-
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 
 
 class Http(WebCall):
@@ -45,6 +45,8 @@ class Http(WebCall):
     """Added to the URL's query. A list repeats its name, and null leaves it out."""
     headers: dict[str, Templated] = {}
     """Sent to the URL's origin only, wherever a redirect or next page leads. Null omits one."""
+    auth: OAuth2 | None = None
+    """Get an OAuth 2 access token when one is needed, and send it as `Authorization: Bearer`."""
     body: Templated = None
     """Text is sent as it is. Anything else is sent as JSON, or as a form if `headers` say so."""
     result_field: FieldName = "result"
@@ -75,8 +77,12 @@ class Http(WebCall):
         if not self.url.lower().startswith(("http://", "https://", "{{", "#{")):
             yield "url", 'must start with "http://" or "https://".'
         for name in self.headers:
-            if not _HEADER_NAME.fullmatch(name) and "{" not in name:
+            if not HEADER_NAME.fullmatch(name) and "{" not in name:
                 yield "headers", f'"{name}" cannot name a header. Write one such as "X-Api-Key".'
+        if self.auth:
+            yield from ((f"auth.{name}", problem) for name, problem in self.auth.problems())
+            if "authorization" in map(str.lower, self.headers):
+                yield "headers", '"auth" sets "Authorization". Remove one of the two.'
         if self.into and not self.items:
             yield "into", 'has nothing to hold without "items". For the reply, set "result_field".'
         if self.next_in == "body":
@@ -118,7 +124,8 @@ class Http(WebCall):
             from flowkit_units.network.paging import Pager
 
             return self._pages(Pager(self._paging, event, request, body))
-        return {**event, self.result_field: (await self.client.send(request)).result}
+        reply = await self._sender.send(request)
+        return {**event, self.result_field: reply.without_secrets(reply.result)}
 
     def streamed(self, event: Event, count: int) -> None:
         self.ctx.emit("end", {**event, "count": count})
@@ -138,7 +145,20 @@ class Http(WebCall):
             result = {**result, "headers": plain_headers(lines)}
         return await super().stubbed(event, result)
 
+    async def close(self) -> None:
+        if self.auth and "_sender" in vars(self):
+            await self._sender.close()
+        await super().close()
+
     # Making a request
+
+    @cached_property
+    def _sender(self) -> "Client | AuthorizedClient":
+        if not self.auth:
+            return self.client
+        from flowkit_units.network.oauth import AuthorizedClient
+
+        return AuthorizedClient(self.client, self.auth, self.ctx)
 
     def _request(self, event: Event, body: Any) -> "Request":
         from multidict import CIMultiDict
@@ -205,7 +225,7 @@ class Http(WebCall):
         seconds = super().seconds_per_attempt()
         try:
             async with asyncio.timeout(seconds):
-                return await self.client.send(request, served)
+                return await self._sender.send(request, served)
         except TimeoutError:
             raise request.failure(f"timed out after {seconds:g} s", permanent=False) from None
 

@@ -4,7 +4,6 @@ Each has its own thread, because flows that share a port need not share an event
 """
 
 import asyncio
-import hmac
 import logging
 import os
 import socket
@@ -12,17 +11,16 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from aiohttp import web
-from aiohttp.http import HttpProcessingError
 
-from flowkit import Event, Limits, from_json
-from flowkit_units.network.bodies import GarbledBody, UnreadableCoding, read_body
+from flowkit_units.network.deliveries import Delivery, DeliveryReader, Refusal
 from flowkit_units.network.headers import HEADER_LIMITS
 from flowkit_units.network.paths import is_reserved, route_key
 
-_SECONDS_FOR_A_BODY = 30
+Outcome = Literal["accepted", "replayed", "refused"]
+
 _SECONDS_FOR_LAST_ANSWERS = 1
 _SECONDS_FOR_A_START = 5
 _SEND_AGAIN = {"Retry-After": "1"}
@@ -36,15 +34,9 @@ _silent_log = logging.Logger(__name__, logging.CRITICAL)
 @dataclass
 class Route:
     path: str
-    token: str | None
-    limits: Limits
-    offer: Callable[[Event, Future[bool]], object] | None
-    """Takes an event, and later says whether it is safe. None once the Webhook has closed."""
-
-
-class _Refusal(Exception):
-    def __init__(self, status: int, reason: str, headers: dict[str, str] | None = None) -> None:
-        self.response = web.json_response({"error": reason}, status=status, headers=headers)
+    reader: DeliveryReader
+    offer: Callable[[Delivery, Future[Outcome]], object] | None
+    """Takes a delivery, and later says what became of it. None once the Webhook has closed."""
 
 
 def attach(host: str, port: int, route: Route) -> "Listener":
@@ -119,69 +111,34 @@ class Listener:
     async def _answer(self, request: web.Request) -> web.Response:
         try:
             route = await self._route_for(route_key(request.rel_url.raw_path))
-            _check_sender(request, route.token)
-            await _hand_over(await _read_event(request, route.limits), route)
-        except _Refusal as refusal:
+            await _hand_over(await route.reader.read(request), route)
+        except Refusal as refusal:
             return refusal.response
         return web.json_response({"accepted": True}, status=202)
 
     async def _route_for(self, path: str) -> Route:
         """Wait for a Webhook that is still starting, because senders give up on a 404."""
         if not is_reserved(self._address[1], path):
-            raise _Refusal(404, "no Webhook has this path")
+            raise Refusal(404, "no Webhook has this path")
         deadline = self._loop.time() + _SECONDS_FOR_A_START
         while path not in self._routes:
             if self._loop.time() > deadline:
-                raise _Refusal(503, "the flow has not started. Send it again", _SEND_AGAIN)
+                raise Refusal(503, "the flow has not started. Send it again", _SEND_AGAIN)
             await asyncio.sleep(0.01)
         return self._routes[path]
 
 
-def _check_sender(request: web.Request, token: str | None) -> None:
-    if request.method != "POST":
-        raise _Refusal(405, "send the event with POST", {"Allow": "POST"})
-    if token is not None:
-        scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-        matches = hmac.compare_digest(given.strip().encode(errors="replace"), token.encode())
-        if not (matches and scheme.lower() == "bearer"):
-            reason = 'send the Webhook\'s token as "Authorization: Bearer TOKEN"'
-            raise _Refusal(401, reason, {"WWW-Authenticate": "Bearer"})
-    elif "Origin" in request.headers:  # browsers add it to every POST, and a page cannot stop them
-        raise _Refusal(403, 'a Webhook without a "token" takes nothing from web pages')
-
-
-async def _read_event(request: web.Request, limits: Limits) -> Event:
-    limit = limits.webhook_bytes
-    too_large = f"the body is over {limit:,} bytes (limits.webhook_bytes)"
-    if (request.content_length or 0) > limit:
-        raise _Refusal(413, too_large)
-    try:
-        async with asyncio.timeout(_SECONDS_FOR_A_BODY):
-            data = await read_body(
-                request.content, request.headers.getall("Content-Encoding", ()), limit
-            )
-        if len(data) > limit:
-            raise _Refusal(413, too_large)
-        event = from_json(data.decode("utf-8-sig"), limits.nesting)
-    except TimeoutError:
-        raise _Refusal(408, f"the body took more than {_SECONDS_FOR_A_BODY} s") from None
-    except UnreadableCoding as coding:
-        reason = f'the body is compressed as "{coding}". Use gzip'
-        raise _Refusal(415, reason, {"Accept-Encoding": "gzip, deflate"}) from None
-    except (web.RequestPayloadError, HttpProcessingError, GarbledBody):
-        raise _Refusal(400, "the body is cut short or garbled") from None
-    except ValueError as error:
-        raise _Refusal(400, str(error)) from None
-    if not isinstance(event, dict):
-        raise _Refusal(400, 'the body must be one JSON object, such as {"id": 1}')
-    return event
-
-
-async def _hand_over(event: Event, route: Route) -> None:
+async def _hand_over(delivery: Delivery, route: Route) -> None:
+    outcome: Future[Outcome] = Future()
+    outcome.set_running_or_notify_cancel()
     if route.offer:
-        safe: Future[bool] = Future()
-        safe.set_running_or_notify_cancel()
-        route.offer(event, safe)
-        if await asyncio.wrap_future(safe):
-            return
-    raise _Refusal(503, "the flow is full or stopping. Send it again", _SEND_AGAIN)
+        route.offer(delivery, outcome)
+    else:
+        outcome.set_result("refused")
+    match await asyncio.wrap_future(outcome):
+        case "refused":
+            raise Refusal(503, "the flow is full or stopping. Send it again", _SEND_AGAIN)
+        case "replayed":
+            raise Refusal(
+                409, "this is a replay: a request with this signature was already accepted"
+            )

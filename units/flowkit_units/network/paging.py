@@ -105,10 +105,10 @@ class Pager:
     def _events(self, items: list[Any], reply: Reply) -> list[Event]:
         event, into, result_field = self._event, self._paging.into, self._paging.result_field
         if not self._paging.items:
-            return [{**event, result_field: reply.result}]
+            return [{**event, result_field: reply.without_secrets(reply.result)}]
         return [
             item if isinstance(item, dict) and not into else {**event, into or result_field: item}
-            for item in items
+            for item in reply.without_secrets(items)
         ]
 
     def _following(self, request: Request, reply: Reply, target: Any) -> Request | None:

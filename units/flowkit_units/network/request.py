@@ -3,7 +3,6 @@
 import re
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from typing import Any
 from urllib.parse import urlencode
 
@@ -11,11 +10,11 @@ from yarl import URL
 
 from flowkit import CallError, to_json
 from flowkit_units.network.headers import FORM_TYPE
+from flowkit_units.network.masking import masked, spellings
 from flowkit_units.network.statuses import WORTH_RETRYING, expanded
 from flowkit_units.network.urls import query_pairs, web_address, without_secrets
 
 _LONGEST_EXCERPT = 200
-_SHORTEST_SECRET = 6
 
 
 @dataclass(frozen=True)
@@ -29,6 +28,8 @@ class Request:
     written_url: str
     """The URL as the flow's author wrote it, which decides how much of a path messages show."""
     retry_statuses: Container[int] = expanded(WORTH_RETRYING)
+    secrets: tuple[str, ...] = ()
+    """Credentials that it carries, which the flow's own masking may not know."""
 
     @property
     def cross_origin(self) -> bool:
@@ -46,11 +47,11 @@ class Request:
             raise self.failure(f"pointed to {moved.url.origin()}, where the body may not go")
         return moved
 
-    def failure(
-        self, what: str, *, permanent: bool = True, retry_after: timedelta | None = None
-    ) -> CallError:
-        message = f"{self.method} {without_secrets(self.url, self.written_url)} {what}"
-        return CallError(message, permanent=permanent, retry_after=retry_after)
+    def describe(self, what: str) -> str:
+        return f"{self.method} {without_secrets(self.url, self.written_url)} {what}"
+
+    def failure(self, what: str, *, permanent: bool = True) -> CallError:
+        return CallError(self.describe(what), permanent=permanent)
 
     def excerpt(self, text: str) -> str:
         """The start of what a server said, without what it may have echoed of this request."""
@@ -58,10 +59,7 @@ class Request:
         sent = [url.raw_query_string, url.query_string, url.raw_path, url.path, *url.query.values()]
         sent += [pair.partition("=")[2] for pair in url.raw_query_string.split("&")]
         sent += [word for value in self.headers.values() for word in value.split()]
-        for part in sorted(sent, key=len, reverse=True):
-            if len(part) >= _SHORTEST_SECRET:
-                text = text.replace(part, "***")
-        text = " ".join(text.split())
+        text = " ".join(masked(text, spellings([*sent, *self.secrets])).split())
         if len(text) > _LONGEST_EXCERPT:  # half of a secret would not be recognised as one
             text = re.sub(r'[^\s"<>]*$', "…", text[:_LONGEST_EXCERPT], count=1)
         return text
