@@ -5,7 +5,6 @@ from typing import Any
 from urllib.parse import unquote, unquote_plus
 
 from flowkit.store.drivers import Driver, Login, MysqlDriver, PostgresDriver
-from flowkit.store.records import bad_location
 from flowkit.values import did_you_mean
 
 _DRIVERS: dict[str, type[Driver]] = {
@@ -75,17 +74,6 @@ class DatabaseUrl:
         `defaults` are arguments for the driver, which the URL's own options override.
         """
         return self._driver.connect(defaults)
-
-
-def parse_address(scheme: str, rest: str) -> DatabaseUrl:
-    """Read the state's URL, given what precedes and what follows the colon after its scheme."""
-    try:
-        url = DatabaseUrl(f"{scheme}:{rest}")
-    except ValueError as error:
-        raise bad_location(str(error)) from None
-    if url.dialect == "mysql" and not url.database:
-        raise bad_location(f"{url.name} names no database. Write {url.name}DATABASE.")
-    return url
 
 
 def _read_options(text: str) -> dict[str, str]:

@@ -16,8 +16,8 @@ _KEYS_PER_STATEMENT = 500
 _LONGEST_PAUSE = 1.0
 
 
-class Dialect(NamedTuple):
-    """The words that differ between databases. SQL names them in braces: `{now}`."""
+class SqlFragments(NamedTuple):
+    """The pieces of SQL that differ between databases. Statements name them in braces: `{now}`."""
 
     key: str
     blob: str
@@ -32,9 +32,9 @@ class Dialect(NamedTuple):
 class Connection(ABC):
     """One connection, used by one thread at a time. Parameters are written `?`."""
 
-    def __init__(self, driver: Any, dialect: Dialect) -> None:
+    def __init__(self, driver: Any, fragments: SqlFragments) -> None:
         self.driver = driver
-        self._words = dialect._asdict()
+        self._fragments = fragments._asdict()
 
     @abstractmethod
     def begin(self) -> None:
@@ -46,45 +46,46 @@ class Connection(ABC):
 
     @abstractmethod
     def _send(self, sql: str, values: Sequence[Value]) -> Any:
-        """Run a statement in the database's own words, and return its cursor."""
+        """Run a statement whose fragments have been filled in, and return its cursor."""
 
     def commit(self) -> None:
         self.execute("COMMIT")
 
     def execute(self, sql: str, *values: Value) -> int:
         """Run a statement, and count the rows that it changed."""
-        return int(self._send(sql.format_map(self._words), values).rowcount)
+        return int(self._send(sql.format_map(self._fragments), values).rowcount)
 
     def select(self, sql: str, *values: Value) -> list[tuple[Any, ...]]:
-        return list(self._send(sql.format_map(self._words), values).fetchall())
+        return list(self._send(sql.format_map(self._fragments), values).fetchall())
 
     def scalar(self, sql: str, *values: Value) -> Any:
         """The first value that a query finds, or None."""
         found = self.select(sql, *values)
         return found[0][0] if found else None
 
-    def ensure(self, table: str, **row: Value) -> bool:
+    def insert_if_absent(self, table: str, **row: Value) -> bool:
         """Add a row unless its key is taken, and say whether it was added."""
-        clause = self._words["unless_present"].format(column=next(iter(row)))
-        sql = f"INSERT INTO {table} ({', '.join(row)}) VALUES ({_marks(len(row))}) {clause}"
+        clause = self._fragments["unless_present"].format(column=next(iter(row)))
+        sql = f"INSERT INTO {table} ({', '.join(row)}) VALUES ({_placeholders(len(row))}) {clause}"
         return self.execute(sql, *row.values()) == 1
 
 
-def among(keys: Sequence[Value]) -> Iterator[tuple[str, Sequence[Value]]]:
+def in_clauses(keys: Sequence[Value]) -> Iterator[tuple[str, Sequence[Value]]]:
     """Cut keys into `IN (...)` tests that every database accepts, each with its parameters."""
     for start in range(0, len(keys), _KEYS_PER_STATEMENT):
         some = keys[start : start + _KEYS_PER_STATEMENT]
-        yield f"IN ({_marks(len(some))})", some
+        yield f"IN ({_placeholders(len(some))})", some
 
 
-def _marks(count: int) -> str:
+def _placeholders(count: int) -> str:
     return ",".join("?" * count)
 
 
 class Database(ABC):
-    """Runs work on a free connection, and runs it again after a fault that may pass.
+    """Runs work on a free connection, and retries it after a transient error.
 
-    Work must therefore be safe to repeat, even when its first commit went through unseen.
+    Work must therefore be safe to repeat, even if its first commit succeeded and only the server's
+    reply was lost.
     """
 
     driver_error: type[Exception]
@@ -93,18 +94,18 @@ class Database(ABC):
         self.name = name
         self._patience = patience
         self._idle: list[Connection] = []
-        self._guard = threading.Lock()
+        self._mutex = threading.Lock()
         self._closed = threading.Event()
 
     @abstractmethod
     def _connect(self) -> Connection: ...
 
     @abstractmethod
-    def _may_pass(self, error: Any) -> bool:
+    def _is_transient(self, error: Any) -> bool:
         """Whether trying again on a new connection could succeed."""
 
     @abstractmethod
-    def _way_out(self, error: Any) -> str:
+    def _advice(self, error: Any) -> str:
         """What the user can do about an error."""
 
     def prepare(self) -> None:  # noqa: B027 (most databases need nothing)
@@ -115,10 +116,10 @@ class Database(ABC):
 
     def failure(self, error: Exception) -> StoreError:
         cause = self._cause(error).rstrip(".")
-        return StoreError(f"Cannot use the state in {self.name}: {cause}. {self._way_out(error)}")
+        return StoreError(f"Cannot use the state in {self.name}: {cause}. {self._advice(error)}")
 
     def run(self, work: Callable[[Connection], T], *, patient: bool = True) -> T:
-        """Do work whose statements each stand alone."""
+        """Do work outside a transaction. Unless `patient`, retry only once, without a pause."""
         give_up: float | None = None
         pause = 0.0  # the first retry is immediate: an idle connection may just have gone stale
         while not self._closed.wait(pause):
@@ -126,7 +127,7 @@ class Database(ABC):
                 return self._attempt(work)
             except self.driver_error as error:
                 now = time.monotonic()
-                if not self._may_pass(error) or (give_up is not None and now >= give_up):
+                if not self._is_transient(error) or (give_up is not None and now >= give_up):
                     raise self.failure(error) from error
                 self._drop_idle()
                 if give_up is None:
@@ -138,20 +139,20 @@ class Database(ABC):
     def transact(self, work: Callable[[Connection], T]) -> T:
         """Do work in one transaction."""
 
-        def whole(connection: Connection) -> T:
+        def in_transaction(connection: Connection) -> T:
             connection.begin()
             result = work(connection)
             connection.commit()
             return result
 
-        return self.run(whole)
+        return self.run(in_transaction)
 
     def close(self) -> None:
         self._closed.set()
         self._drop_idle()
 
     def _attempt(self, work: Callable[[Connection], T]) -> T:
-        with self._guard:
+        with self._mutex:
             spare = self._idle.pop() if self._idle else None
         connection = spare or self._connect()
         try:
@@ -159,14 +160,14 @@ class Database(ABC):
         except BaseException:
             self._drop(connection)  # which rolls back
             raise
-        with self._guard:
+        with self._mutex:
             self._idle.append(connection)
         if self._closed.is_set():
             self._drop_idle()
         return result
 
     def _drop_idle(self) -> None:
-        with self._guard:
+        with self._mutex:
             idle, self._idle = self._idle, []
         for connection in idle:
             self._drop(connection)

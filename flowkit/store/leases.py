@@ -4,9 +4,9 @@ import os
 import threading
 from collections.abc import Callable
 
-from flowkit.store import letters, rows, topics
+from flowkit.store import dead_letters, rows, topics
 from flowkit.store.database import Connection
-from flowkit.store.holds import Hold, lock_flow
+from flowkit.store.locking import Lock, lock_flow
 from flowkit.store.records import Checkpoint, Deposed
 from flowkit.store.schema import digest, mark_version
 
@@ -14,13 +14,13 @@ Transact = Callable[[Callable[[Connection], None]], None]
 
 
 class Lease:
-    """Held by the one process that runs a flow. `Store.acquire` makes it."""
+    """The commit handle of the process that holds a flow's lock. See `Store.acquire`."""
 
-    def __init__(self, flow: str, hold: Hold, transact: Transact) -> None:
+    def __init__(self, flow: str, lock: Lock, transact: Transact) -> None:
         self._flow = flow
-        self._hold = hold
+        self._lock = lock
         self._transact = transact
-        self._turn = threading.Lock()
+        self._mutex = threading.Lock()
         self._has_committed = False
         self.released = False
 
@@ -30,12 +30,12 @@ class Lease:
 
         It turns true again if the lease is renewed before another process takes it.
         """
-        return not self.released and self._hold.valid
+        return not self.released and self._lock.valid
 
     def commit(self, checkpoint: Checkpoint) -> None:
         """Store all of a checkpoint or none of it. Raises `Deposed` after a takeover."""
         token = os.urandom(16)
-        with self._turn:
+        with self._mutex:
             if self.released:
                 raise Deposed(f'This process has let go of "{self._flow}", so it cannot commit.')
             self._transact(lambda connection: self._apply(connection, checkpoint, token))
@@ -43,16 +43,16 @@ class Lease:
 
     def release(self) -> None:
         """Let another process have the flow. Does nothing the second time."""
-        with self._turn:
+        with self._mutex:
             if not self.released:
                 self.released = True
-                self._hold.release()
+                self._lock.release()
 
     def _apply(self, connection: Connection, checkpoint: Checkpoint, token: bytes) -> None:
         last_commit, last_letter = lock_flow(connection, self._flow)
         if last_commit == token:
-            return  # an earlier attempt went through, and only its answer was lost
-        if not self._hold.confirm(connection):
+            return  # an earlier attempt was committed, and only the server's reply was lost
+        if not self._lock.confirm(connection):
             raise Deposed(
                 f'Another process took over "{self._flow}" after this one\'s lease ran out, and '
                 "goes on from the last checkpoint. Run this one again with --standby to wait."
@@ -67,11 +67,12 @@ class Lease:
             flow,
         )
         rows.write(connection, flow, checkpoint)
-        letters.delete(connection, flow, [letter.id for letter in checkpoint.rewritten])
+        dead_letters.delete(connection, flow, [letter.id for letter in checkpoint.rewritten])
         for letter in checkpoint.rewritten:
-            letters.add(connection, flow, [letter], first=letter.id)
-        letters.delete(connection, flow, checkpoint.resolved)
-        letters.add(connection, flow, checkpoint.dead_letters, first=last_letter + 1)
+            dead_letters.add(connection, flow, [letter], first=letter.id)
+        dead_letters.delete(connection, flow, checkpoint.resolved)
+        dead_letters.add(connection, flow, checkpoint.dead_letters, first=last_letter + 1)
         for topic, up_to in checkpoint.consumed:
             topics.consume(connection, topic, up_to)
-        topics.publish(connection, checkpoint.messages)  # last: it makes other publishers wait
+        # Publish last, since that locks each topic against other flows until this commit ends.
+        topics.publish(connection, checkpoint.messages)

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from flowkit.store import schema
 from flowkit.store.database import Database
-from flowkit.store.holds import Keeper
-from flowkit.store.locks import FileLocks, MemoryLocks
+from flowkit.store.file_locks import FileLocks, MemoryLocks
+from flowkit.store.locking import LockManager
 from flowkit.store.records import StoreError, bad_location
 from flowkit.store.sqlite import SqliteFile, SqliteMemory
 from flowkit.store.store import Store
 
 _MEMORY = ":memory:"
-_EXTRAS = {"postgres": "postgres", "postgresql": "postgres", "mysql": "mysql", "mariadb": "mysql"}
-_URL = re.compile(r"([a-z][a-z0-9]+)(?:\+\w+)?:(?=/)(.*)", re.IGNORECASE | re.DOTALL)
+_SQLITE_URL = re.compile(r"sqlite(?:\+\w+)?:///(.*)", re.IGNORECASE | re.DOTALL)
+_SERVER_URL = re.compile(r"\s*(?!sqlite)\w[\w+]+:/", re.IGNORECASE)
 _NOT_A_PATH = re.compile(r"^\s*[\w+.-]{2,}:|\b(?:host|dbname|password)\s*=", re.IGNORECASE)
 """A server's address in another spelling must not become a file with the password in its name."""
 _FORMS = (
@@ -32,17 +32,13 @@ def open_store(
     With `create=False`, a store that does not exist yet reads as empty and nothing is written.
     Once connected, an outage is waited out for `patience` seconds.
     """
-    url = _URL.fullmatch(location.strip())
-    if url is None:
-        if _NOT_A_PATH.search(location):
-            raise bad_location(f"this is neither a path nor a URL that flowkit reads. {_FORMS}")
-        return _open_sqlite(location, create, patience)
-    scheme, rest = url[1].lower(), url[2]
-    if scheme == "sqlite" and rest.startswith("///"):
-        return _open_sqlite(rest.removeprefix("///"), create, patience)
-    if scheme not in _EXTRAS:
-        raise bad_location(f'it cannot be kept at this "{scheme}:" address. {_FORMS}')
-    return _open_server(scheme, rest, create, patience, lease_seconds)
+    if sqlite_url := _SQLITE_URL.fullmatch(location.strip()):
+        return _open_sqlite(sqlite_url[1], create, patience)
+    if _SERVER_URL.match(location):
+        return _open_server(location, create, patience, lease_seconds)
+    if _NOT_A_PATH.search(location):
+        raise bad_location(f"this is neither a path nor a URL that flowkit reads. {_FORMS}")
+    return _open_sqlite(location, create, patience)
 
 
 def _open_sqlite(location: str, create: bool, patience: float) -> Store:
@@ -66,42 +62,44 @@ def _open_sqlite(location: str, create: bool, patience: float) -> Store:
     return _set_up(database, FileLocks(database), create)
 
 
-def _open_server(
-    scheme: str, rest: str, create: bool, patience: float, lease_seconds: float
-) -> Store:
-    from flowkit.store.address import parse_address
-    from flowkit.store.epochs import Epochs
+def _open_server(location: str, create: bool, patience: float, lease_seconds: float) -> Store:
+    from flowkit.store.address import DatabaseUrl
+    from flowkit.store.server_locks import ServerLocks
 
-    address = parse_address(scheme, rest)
-    extra = _EXTRAS[scheme]
+    try:
+        url = DatabaseUrl(location)
+    except ValueError as error:
+        raise bad_location(str(error)) from None
+    if url.dialect == "mysql" and not url.database:
+        raise bad_location(f"{url.name} names no database. Write {url.name}DATABASE.")
     database: Database
     try:
-        if extra == "postgres":
+        if url.dialect == "postgres":
             from flowkit.store.postgres import Postgres
 
-            database = Postgres(address, patience, lease_seconds)
+            database = Postgres(url, patience, lease_seconds)
         else:
             from flowkit.store.mysql import Mysql
 
-            database = Mysql(address, patience, lease_seconds)
+            database = Mysql(url, patience, lease_seconds)
     except ImportError as error:
         raise StoreError(
-            f"The driver for {address.name} is missing ({error}). Install flowkit's "
-            f'"{extra}" extra: pip install "flowkit-dataflow[{extra}]"'
+            f"The driver for {url.name} is missing ({error}). Install flowkit's "
+            f'"{url.dialect}" extra: pip install "flowkit-dataflow[{url.dialect}]"'
         ) from error
-    return _set_up(database, Epochs(database, lease_seconds), create)
+    return _set_up(database, ServerLocks(database, lease_seconds), create)
 
 
-def _set_up(database: Database, keeper: Keeper, create: bool) -> Store:
-    with ExitStack() as unless_used:
-        unless_used.callback(database.close)
+def _set_up(database: Database, locks: LockManager, create: bool) -> Store:
+    with ExitStack() as on_exit:
+        on_exit.callback(database.close)
         if not schema.is_set_up(database):
             if not create:
                 return _in_memory(database.name)
             database.prepare()
             database.transact(schema.create_tables)
-        unless_used.pop_all()
-    return Store(database, keeper)
+        on_exit.pop_all()
+    return Store(database, locks)
 
 
 def _in_memory(name: str) -> Store:

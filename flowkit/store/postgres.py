@@ -5,9 +5,9 @@ from typing import Any
 import psycopg
 
 from flowkit.store import server
-from flowkit.store.database import Connection, Dialect
+from flowkit.store.database import Connection, SqlFragments
 
-_DIALECT = Dialect(
+_FRAGMENTS = SqlFragments(
     key="BYTEA",
     blob="BYTEA",
     now="date_part('epoch', statement_timestamp())",
@@ -17,8 +17,8 @@ _DIALECT = Dialect(
 )
 
 # Connection lost, deadlock, shutdown, stalled transaction, demoted primary, too many clients.
-_PASSING_STATES = ("08", "40", "57P", "25P03", "25006", "53300")
-_WAYS_OUT = {"53100": server.FREE_SPACE, "42501": server.GRANT_RIGHTS}
+_TRANSIENT_STATES = ("08", "40", "57P", "25P03", "25006", "53300")
+_ADVICE = {"53100": server.FREE_SPACE, "42501": server.GRANT_RIGHTS}
 
 
 class _PostgresConnection(server.ServerConnection):
@@ -39,15 +39,15 @@ class Postgres(server.Server):
 
     def _connect(self) -> Connection:
         driver = self._url.connect(connect_timeout=server.CONNECT_SECONDS, tcp_user_timeout=25_000)
-        return _PostgresConnection(driver, _DIALECT, self._stall_seconds)
+        return _PostgresConnection(driver, _FRAGMENTS, self._stall_seconds)
 
-    def _may_pass(self, error: Any) -> bool:
+    def _is_transient(self, error: Any) -> bool:
         if error.sqlstate is None:
             return isinstance(error, psycopg.OperationalError)
-        return bool(error.sqlstate.startswith(_PASSING_STATES))
+        return bool(error.sqlstate.startswith(_TRANSIENT_STATES))
 
     def _cause(self, error: Any) -> str:
         return str(error).partition("\n")[0]  # later lines quote the statement
 
-    def _way_out(self, error: Any) -> str:
-        return _WAYS_OUT.get(error.sqlstate, server.CHECK_THE_SERVER)
+    def _advice(self, error: Any) -> str:
+        return _ADVICE.get(error.sqlstate, server.CHECK_THE_SERVER)

@@ -44,9 +44,9 @@ class Checkpoint:
     """Everything that one commit changes."""
 
     record: bytes
-    """The engine's own account of the run."""
+    """The engine's record of the run as a whole."""
     clear: bool = False
-    """First delete all of the flow's rows."""
+    """First delete all of the flow's rows. Its index and dead letters stay."""
     rows: list[tuple[str, str, str, bytes | None]] = field(default_factory=list)
     """Unit, table, key and value. None deletes, and the last entry for a key wins."""
     cleared: list[bytes] = field(default_factory=list)

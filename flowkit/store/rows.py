@@ -8,11 +8,12 @@ bytes, for state that is read a part at a time. Its ids are the digest, `END` an
 import hashlib
 from collections.abc import Iterator
 
-from flowkit.store.database import Connection, among
+from flowkit.store.database import Connection, in_clauses
 from flowkit.store.records import Checkpoint, Row
 from flowkit.store.schema import END, SEPARATOR, decode, encode, in_parts, joined
 
-# A longer name is cut here and completed by its hash. The whole of it then precedes the value.
+# A longer name is cut to this length and followed by its hash. The full name is then stored in
+# front of the value.
 _LONGEST_NAME = 200
 _BETWEEN = "SELECT id, data FROM flowkit_rows WHERE id >= ? AND id < ? ORDER BY id, part"
 
@@ -24,7 +25,7 @@ def write(connection: Connection, flow: bytes, checkpoint: Checkpoint) -> None:
     ranges += [(flow + END + each, flow + END + after(each)) for each in checkpoint.cleared]
     for bounds in ranges:
         connection.execute("DELETE FROM flowkit_rows WHERE id >= ? AND id < ?", *bounds)
-    for test, some in among(ids):
+    for test, some in in_clauses(ids):
         connection.execute(f"DELETE FROM flowkit_rows WHERE id {test}", *some)
     kept = ((row_id, data) for row_id in ids if (data := changes[row_id]) is not None)
     connection.insert("flowkit_rows", in_parts(kept))

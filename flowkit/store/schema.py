@@ -64,13 +64,13 @@ def create_tables(connection: Connection) -> None:
     connection.select("SELECT 1 {creation_lock}")
     for table, columns in _TABLES.items():
         connection.execute(f"CREATE TABLE IF NOT EXISTS {table} ({columns}) {{table_options}}")
-    # Last, because MySQL commits each table by itself: a version means that all are there.
+    # MySQL commits each CREATE TABLE by itself, so the version goes last, to mean that all exist.
     mark_version(connection)
 
 
 def mark_version(connection: Connection) -> None:
     """Have earlier releases refuse the store. Versions 1 and 2 have the same tables."""
-    connection.ensure("flowkit_format", version=FORMAT_VERSION)
+    connection.insert_if_absent("flowkit_format", version=FORMAT_VERSION)
 
 
 def encode(text: str) -> bytes:
@@ -82,7 +82,7 @@ def decode(data: bytes) -> str:
 
 
 def digest(name: str) -> bytes:
-    """The 16 bytes that stand for a flow or a topic."""
+    """The 16-byte id of a flow or a topic."""
     return hashlib.sha256(encode(name)).digest()[:16]
 
 

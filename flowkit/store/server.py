@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from flowkit.store.address import DatabaseUrl
-from flowkit.store.database import Connection, Database, Dialect, Value
+from flowkit.store.database import Connection, Database, SqlFragments, Value
 
 CONNECT_SECONDS = 5
 CHECK_THE_SERVER = (
@@ -28,8 +28,8 @@ class ServerConnection(Connection):
 
     bytes_prefix: str
 
-    def __init__(self, driver: Any, dialect: Dialect, stall_seconds: int) -> None:
-        super().__init__(driver, dialect)
+    def __init__(self, driver: Any, fragments: SqlFragments, stall_seconds: int) -> None:
+        super().__init__(driver, fragments)
         self._stall_seconds = stall_seconds
 
     def insert(self, table: str, rows: Iterable[Sequence[Value]]) -> None:
@@ -67,13 +67,13 @@ def _number(value: float | None) -> str:
 
 
 class Server(Database):
-    """A database server. It must answer at once the first time, as the URL may be wrong."""
+    """A database server. The first connection is not retried, since the URL may be wrong."""
 
     def __init__(self, url: DatabaseUrl, patience: float, lease_seconds: float) -> None:
         super().__init__(url.name, patience)
         self._url = url
-        # The server ends a transaction that stalls for this long, which frees a frozen leader's
-        # locks at about the time that its lease runs out.
+        # The server ends a transaction that stalls for this long, which frees a frozen process's
+        # row locks at about the time that its lease expires.
         self._stall_seconds = math.ceil(lease_seconds)
         try:
             self._idle.append(self._connect())

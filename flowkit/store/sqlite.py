@@ -9,9 +9,9 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from flowkit.store.database import Connection, Database, Dialect, T, Value
+from flowkit.store.database import Connection, Database, SqlFragments, T, Value
 
-_DIALECT = Dialect(
+_FRAGMENTS = SqlFragments(
     key="BLOB",
     blob="BLOB",
     now="((julianday('now') - 2440587.5) * 86400)",
@@ -25,7 +25,7 @@ _DAMAGED = (
     "The file is damaged or is not flowkit's state. Restore it from a backup, or move it away "
     "to start afresh."
 )
-_WAYS_OUT = {
+_ADVICE = {
     sqlite3.SQLITE_BUSY: "Another program keeps the file locked. Close it, then run again.",
     sqlite3.SQLITE_FULL: "Free some disk space, then run again: the last checkpoint is intact.",
     sqlite3.SQLITE_IOERR: "Check that the disk is working and not full, then run again.",
@@ -65,15 +65,15 @@ class _Sqlite(Database):
         driver = sqlite3.connect(
             uri, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False, uri=True
         )
-        return _SqliteConnection(driver, _DIALECT)
+        return _SqliteConnection(driver, _FRAGMENTS)
 
-    def _may_pass(self, error: Any) -> bool:
+    def _is_transient(self, error: Any) -> bool:
         return error_code(error) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_PROTOCOL)
 
-    def _way_out(self, error: Any) -> str:
+    def _advice(self, error: Any) -> str:
         if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-            return _WAYS_OUT[sqlite3.SQLITE_FULL]
-        return _WAYS_OUT.get(error_code(error), _WRITABLE)
+            return _ADVICE[sqlite3.SQLITE_FULL]
+        return _ADVICE.get(error_code(error), _WRITABLE)
 
 
 class SqliteFile(_Sqlite):
@@ -116,11 +116,11 @@ class SqliteMemory(_Sqlite):
     def __init__(self, name: str) -> None:
         super().__init__(name, patience=0)
         self._connection = self._open("file::memory:")
-        self._turn = threading.Lock()
+        self._mutex = threading.Lock()
 
     def close(self) -> None:
         super().close()
-        with self._turn:
+        with self._mutex:
             self._drop(self._connection)
 
     def _connect(self) -> Connection:
@@ -128,5 +128,5 @@ class SqliteMemory(_Sqlite):
 
     def _attempt(self, work: Callable[[Connection], T]) -> T:
         connection = self._connect()
-        with self._turn, connection.driver:  # rolls back after an error
+        with self._mutex, connection.driver:  # rolls back after an error
             return work(connection)

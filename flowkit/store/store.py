@@ -6,11 +6,11 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Self
 
-from flowkit.store import letters, rows, topics
+from flowkit.store import dead_letters, rows, topics
 from flowkit.store.database import Connection, Database
-from flowkit.store.holds import Keeper
 from flowkit.store.index import Index
 from flowkit.store.leases import Lease
+from flowkit.store.locking import LockManager
 from flowkit.store.records import DeadLetter, Message, Row
 from flowkit.store.schema import decode, digest
 
@@ -20,28 +20,28 @@ _PRUNE_EVERY_SECONDS = 3600
 class Store:
     """An open store, which `open_store` makes. Every failure is a `StoreError`."""
 
-    def __init__(self, database: Database, keeper: Keeper) -> None:
+    def __init__(self, database: Database, locks: LockManager) -> None:
         self.name = database.name
         """Where the store is, for messages. It never holds a password."""
         self._database = database
-        self._keeper = keeper
+        self._locks = locks
         self._leases: list[Lease] = []
-        self._guard = threading.Lock()
+        self._mutex = threading.Lock()
         self._next_prune = time.monotonic()
 
     def acquire(self, flow: str) -> Lease | None:
         """Become the one process that runs a flow, or return None if it is held."""
-        hold = self._keeper.take(flow)
-        if hold is None:
+        lock = self._locks.acquire(flow)
+        if lock is None:
             return None
-        lease = Lease(flow, hold, self._write)
-        with self._guard:
+        lease = Lease(flow, lock, self._write)
+        with self._mutex:
             self._leases = [*(held for held in self._leases if not held.released), lease]
         return lease
 
     def running(self, flow: str) -> bool:
         """Whether some process holds a flow. Asking never gets in the way of `acquire`."""
-        return self._keeper.is_taken(flow)
+        return self._locks.is_locked(flow)
 
     def flows(self, prefix: str = "") -> list[str]:
         """The sorted names of the flows that have a checkpoint."""
@@ -58,6 +58,7 @@ class Store:
         return self._database.run(lambda c: rows.read(c, digest(flow), unit))
 
     def index(self, flow: str) -> Index:
+        """A reader of the entries that a flow's checkpoints wrote with `Checkpoint.index`."""
         return Index(self._database, digest(flow))
 
     def post(self, topic: str, body: bytes) -> None:
@@ -81,16 +82,16 @@ class Store:
         self, flow: str, ids: Iterable[int] | None = None, limit: int | None = None
     ) -> list[DeadLetter]:
         """A flow's dead letters, oldest first: all of them, or those with the given ids."""
-        found = self._find_letters(flow, ids, limit)
-        return self._database.run(lambda c: letters.read(c, digest(flow), found))
+        found = self._find_dead_letters(flow, ids, limit)
+        return self._database.run(lambda c: dead_letters.read(c, digest(flow), found))
 
     def count_dead_letters(self, flow: str) -> int:
-        return self._database.run(lambda c: letters.count(c, digest(flow)))
+        return self._database.run(lambda c: dead_letters.count(c, digest(flow)))
 
     def discard(self, flow: str, ids: Iterable[int] | None = None) -> int:
         """Delete all of a flow's dead letters, or those with the given ids, and count them."""
-        found = self._find_letters(flow, ids)
-        self._write(lambda c: letters.delete(c, digest(flow), found))
+        found = self._find_dead_letters(flow, ids)
+        self._write(lambda c: dead_letters.delete(c, digest(flow), found))
         return len(found)
 
     def close(self) -> None:
@@ -105,11 +106,11 @@ class Store:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _find_letters(
+    def _find_dead_letters(
         self, flow: str, ids: Iterable[int] | None, limit: int | None = None
     ) -> list[int]:
         wanted = None if ids is None else list(ids)
-        return self._database.run(lambda c: letters.find(c, digest(flow), wanted, limit))
+        return self._database.run(lambda c: dead_letters.find(c, digest(flow), wanted, limit))
 
     def _write(self, work: Callable[[Connection], None]) -> None:
         if time.monotonic() >= self._next_prune:

@@ -1,4 +1,4 @@
-"""Messages between flows, and each flow's mailbox."""
+"""Messages between flows, and each flow's control topic, whose name starts with "@"."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -8,21 +8,21 @@ from flowkit.store.records import Message
 from flowkit.store.schema import digest, in_parts, joined
 
 _KEPT_SECONDS = 7 * 24 * 3600
-_MAILBOX_MARK = "@"
+_CONTROL_PREFIX = "@"
 
 
 def publish(connection: Connection, messages: Iterable[tuple[str, bytes]]) -> None:
     bodies = defaultdict(list)
     for topic, body in messages:
         bodies[topic].append(body)
-    for topic in sorted(bodies):  # one order for all writers, so none waits for another in a ring
+    for topic in sorted(bodies):  # all writers lock topics in one order, to avoid deadlock
         _append(connection, topic, bodies[topic])
 
 
 def _append(connection: Connection, name: str, bodies: list[bytes]) -> None:
     topic = digest(name)
-    expires = None if name.startswith(_MAILBOX_MARK) else _expiry(connection)
-    connection.ensure("flowkit_topics", topic=topic, last_message=0)
+    expires = None if name.startswith(_CONTROL_PREFIX) else _expiry(connection)
+    connection.insert_if_absent("flowkit_topics", topic=topic, last_message=0)
     # The counter stays locked until the commit, so ids become visible in order.
     last = connection.scalar(
         "SELECT last_message FROM flowkit_topics WHERE topic = ? {for_update}", topic
@@ -36,7 +36,7 @@ def _append(connection: Connection, name: str, bodies: list[bytes]) -> None:
 
 def post(connection: Connection, messages: Iterable[tuple[str, bytes]], token: bytes) -> None:
     """Publish messages, unless an earlier attempt with this token already has."""
-    if connection.ensure("flowkit_receipts", token=token, expires=_expiry(connection)):
+    if connection.insert_if_absent("flowkit_receipts", token=token, expires=_expiry(connection)):
         publish(connection, messages)
 
 

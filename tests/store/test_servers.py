@@ -10,7 +10,15 @@ from urllib.parse import quote
 
 import pytest
 
-from flowkit.store import Checkpoint, DeadLetter, Deposed, Message, StoreError, epochs, open_store
+from flowkit.store import (
+    Checkpoint,
+    DeadLetter,
+    Deposed,
+    Message,
+    StoreError,
+    open_store,
+    server_locks,
+)
 from tests.processes import eventually
 from tests.servers import PASSWORD
 from tests.store.processes import leader
@@ -112,7 +120,7 @@ def test_an_expired_lease_that_nobody_took_goes_on(url, sql):
 @pytest.mark.parametrize("clock", ["monotonic", "time"])
 def test_a_lease_is_in_doubt_when_either_clock_says_so(url, monkeypatch, clock):
     clocks = SimpleNamespace(monotonic=lambda: 0, time=lambda: 0)
-    monkeypatch.setattr(epochs, "time", clocks)
+    monkeypatch.setattr(server_locks, "time", clocks)
     with open_store(url, lease_seconds=3000) as store:
         lease = store.acquire("f")
         setattr(clocks, clock, lambda: 2999)

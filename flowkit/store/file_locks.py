@@ -1,4 +1,4 @@
-"""Holds on flows whose state is in SQLite."""
+"""Locks on flows whose state is in SQLite."""
 
 import sqlite3
 import threading
@@ -7,15 +7,15 @@ from contextlib import AbstractContextManager, ExitStack, closing
 from pathlib import Path
 
 from flowkit.store.database import Connection
-from flowkit.store.holds import Hold
+from flowkit.store.locking import Lock
 from flowkit.store.schema import digest
 from flowkit.store.sqlite import SqliteFile, error_code
 
-_ONLOOKER_SECONDS = 30
+_PROBE_SECONDS = 30
 
 
-class _Lock:
-    """A hold that nobody can take over."""
+class _LocalLock:
+    """A lock that never expires, and so cannot be taken over."""
 
     valid = True
 
@@ -33,31 +33,34 @@ class FileLocks:
     """OS locks, taken by leaving a transaction open on an empty SQLite file.
 
     SQLite's locks work on Windows, end with the process, are not passed to children, and also
-    exclude each other within a process. Each flow has two: rivals race for `.lock`, and the winner
-    then shows itself on `.live`, the only one that onlookers touch.
+    exclude each other within a process.
+
+    Testing a lock takes it for a moment, which could make a starting run believe that the flow is
+    already running. So each flow has two files. Starting runs compete for `.lock`, and the winner
+    also locks `.live`, waiting if need be. `is_locked` tests only `.live`.
     """
 
     def __init__(self, database: SqliteFile) -> None:
         self._database = database
         self._folder = Path(f"{database.path}-locks")
 
-    def take(self, flow: str) -> Hold | None:
+    def acquire(self, flow: str) -> Lock | None:
         try:
             self._folder.mkdir(0o700, exist_ok=True)
             with ExitStack() as held:
                 for suffix, mode, wait in (
                     ("lock", "IMMEDIATE", 0),
-                    ("live", "EXCLUSIVE", _ONLOOKER_SECONDS),
+                    ("live", "EXCLUSIVE", _PROBE_SECONDS),
                 ):
                     file = held.enter_context(_connect(self._path(flow, suffix), wait))
                     file.execute("PRAGMA journal_mode = OFF")
                     file.execute(f"BEGIN {mode}")
-                return _Lock(held.pop_all().close)
+                return _LocalLock(held.pop_all().close)
         except (OSError, sqlite3.Error) as error:
             self._raise_unless_busy(error)
             return None
 
-    def is_taken(self, flow: str) -> bool:
+    def is_locked(self, flow: str) -> bool:
         path = self._path(flow, "live")
         try:
             if path.exists():
@@ -83,18 +86,18 @@ def _connect(path: Path, wait: float) -> AbstractContextManager[sqlite3.Connecti
 
 
 class MemoryLocks:
-    """Holds on the flows of a store that no other process can see."""
+    """Locks on the flows of a store that no other process can see."""
 
     def __init__(self) -> None:
         self._taken: set[str] = set()
-        self._guard = threading.Lock()
+        self._mutex = threading.Lock()
 
-    def take(self, flow: str) -> Hold | None:
-        with self._guard:
+    def acquire(self, flow: str) -> Lock | None:
+        with self._mutex:
             if flow in self._taken:
                 return None
             self._taken.add(flow)
-        return _Lock(lambda: self._taken.discard(flow))
+        return _LocalLock(lambda: self._taken.discard(flow))
 
-    def is_taken(self, flow: str) -> bool:
+    def is_locked(self, flow: str) -> bool:
         return flow in self._taken

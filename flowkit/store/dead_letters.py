@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 
-from flowkit.store.database import Connection, Value, among
+from flowkit.store.database import Connection, Value, in_clauses
 from flowkit.store.records import DeadLetter
 from flowkit.store.schema import SEPARATOR, decode, encode, in_parts, joined
 
@@ -54,6 +54,6 @@ def delete(connection: Connection, flow: bytes, ids: Iterable[int]) -> None:
 
 def _batches(flow: bytes, ids: Iterable[int]) -> Iterator[tuple[str, list[Value]]]:
     """The FROM clause and parameters for each batch of ids, in rising order."""
-    for test, some in among(sorted({number for number in ids if 0 < number <= _LARGEST_ID})):
+    for test, some in in_clauses(sorted({number for number in ids if 0 < number <= _LARGEST_ID})):
         # The range keeps PostgreSQL from reading all of the flow's letters for each batch.
         yield f"{_OF_FLOW} AND id BETWEEN ? AND ? AND id {test}", [flow, some[0], some[-1], *some]

@@ -1,8 +1,9 @@
-"""Holds on flows whose state is on a server: leases that run out by the database's clock.
+"""Locks on flows whose state is on a server. They expire by the database's clock unless renewed.
 
-Each takeover raises the flow's epoch. Commits and takeovers both start with `lock_flow`, so a
-commit that finds its own epoch ends before any successor reads. Renewals touch another table,
-and so never wait for a commit.
+A flow's epoch is a fencing token: each takeover increments it, and a commit goes ahead only if the
+epoch is still its own. Commits and takeovers both start with `lock_flow`, so such a commit ends
+before the next process reads any state. Renewals update another table than `lock_flow` locks, and
+so never wait for a commit.
 """
 
 import os
@@ -11,7 +12,7 @@ import time
 from contextlib import suppress
 
 from flowkit.store.database import Connection, Database
-from flowkit.store.holds import Hold, lock_flow
+from flowkit.store.locking import Lock, lock_flow
 from flowkit.store.records import StoreError
 from flowkit.store.schema import digest
 
@@ -24,30 +25,33 @@ def _clocks() -> tuple[float, float]:
     return time.monotonic(), time.time()
 
 
-class Epochs:
-    """Hands out leases of a given length."""
+class ServerLocks:
+    """Grants locks that expire `seconds` after their last renewal."""
 
     def __init__(self, database: Database, seconds: float) -> None:
         self._database = database
         self._seconds = seconds
 
-    def take(self, flow: str) -> Hold | None:
-        if self.is_taken(flow):  # without queueing behind the leader's commit
+    def acquire(self, flow: str) -> Lock | None:
+        if self.is_locked(flow):  # a plain read, which does not wait for the holder's commit
             return None
         token = os.urandom(16)
         claim = self._database.transact(lambda connection: self._claim(connection, flow, token))
-        return None if claim is None else _Epoch(self._database, flow, self._seconds, *claim)
+        return None if claim is None else _ExpiringLock(self._database, flow, self._seconds, *claim)
 
-    def is_taken(self, flow: str) -> bool:
+    def is_locked(self, flow: str) -> bool:
         return self._database.run(lambda c: c.scalar(_HOLDER, digest(flow))) is not None
 
     def _claim(
         self, connection: Connection, flow: str, token: bytes
     ) -> tuple[int, tuple[float, float]] | None:
-        """The new epoch and when it began. The token recognises a claim whose answer was lost."""
+        """Return the new epoch and when it began, or None if another process has the lock.
+
+        If the server's reply is lost, the retry knows its own claim by `token`.
+        """
         key = digest(flow)
         lock_flow(connection, flow)
-        connection.ensure("flowkit_leases", flow=key, epoch=0, expires=0)
+        connection.insert_if_absent("flowkit_leases", flow=key, epoch=0, expires=0)
         asked = _clocks()
         won = connection.execute(
             "UPDATE flowkit_leases SET epoch = epoch + 1, holder = ?, expires = {now} + ? "
@@ -60,8 +64,8 @@ class Epochs:
         return (connection.scalar(_EPOCH, key), asked) if won else None
 
 
-class _Epoch:
-    """One lease, which a thread of its own renews until it is released or lost."""
+class _ExpiringLock:
+    """A lock that a background thread renews until it is released or taken over."""
 
     def __init__(
         self, database: Database, flow: str, seconds: float, epoch: int, since: tuple[float, float]
@@ -71,36 +75,38 @@ class _Epoch:
         self._seconds = seconds
         self._epoch = epoch
         self._since = since
-        self._over = threading.Event()
-        threading.Thread(target=self._keep, name=f"flowkit lease {flow}", daemon=True).start()
+        self._ended = threading.Event()
+        threading.Thread(
+            target=self._renew_until_ended, name=f"flowkit lease {flow}", daemon=True
+        ).start()
 
     @property
     def valid(self) -> bool:
         age = max(now - then for now, then in zip(_clocks(), self._since, strict=True))
-        return age < self._seconds and not self._over.is_set()
+        return age < self._seconds and not self._ended.is_set()
 
     def confirm(self, connection: Connection) -> bool:
         if connection.scalar(_EPOCH, self._flow) == self._epoch:
             return True
-        self._over.set()
+        self._ended.set()
         return False
 
     def release(self) -> None:
-        self._over.set()
-        # A new epoch, so that a renewal still on its way cannot bring the lease back.
+        self._ended.set()
+        # Increment the epoch, so that a renewal still in flight cannot bring the lock back.
         sql = "UPDATE flowkit_leases SET epoch = ?, expires = 0 WHERE flow = ? AND epoch = ?"
-        with suppress(StoreError):  # then it runs out by itself
+        with suppress(StoreError):  # the lock then expires by itself
             self._database.run(
                 lambda c: c.execute(sql, self._epoch + 1, self._flow, self._epoch), patient=False
             )
 
-    def _keep(self) -> None:
+    def _renew_until_ended(self) -> None:
         pause = self._seconds / 3
-        while not self._over.wait(pause):
+        while not self._ended.wait(pause):
             try:
                 self._database.run(self._renew, patient=False)
                 pause = self._seconds / 3
-            except StoreError:  # `valid` runs out meanwhile, and the next commit reports the cause
+            except StoreError:  # `valid` soon turns false, and the next commit reports the cause
                 pause = self._seconds / 30
 
     def _renew(self, connection: Connection) -> None:

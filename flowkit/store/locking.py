@@ -1,4 +1,4 @@
-"""What makes one process the only one that runs a flow, whatever the database."""
+"""The lock that lets only one process run a flow, as an interface for all three databases."""
 
 from typing import Protocol
 
@@ -6,25 +6,25 @@ from flowkit.store.database import Connection
 from flowkit.store.schema import digest, encode
 
 
-class Hold(Protocol):
-    """One process's claim on one flow."""
+class Lock(Protocol):
+    """One process's lock on one flow."""
 
     @property
     def valid(self) -> bool:
-        """Whether the claim certainly still stands, found out without I/O."""
+        """Whether the lock is certainly still held. Does no I/O."""
 
     def confirm(self, connection: Connection) -> bool:
-        """Whether nobody took over. Asked inside a commit, after `lock_flow`."""
+        """Whether no other process has taken the lock. Called in a commit, after `lock_flow`."""
 
     def release(self) -> None: ...
 
 
-class Keeper(Protocol):
-    """Hands out holds, one for each flow at most."""
+class LockManager(Protocol):
+    """Grants at most one lock for each flow."""
 
-    def take(self, flow: str) -> Hold | None: ...
+    def acquire(self, flow: str) -> Lock | None: ...
 
-    def is_taken(self, flow: str) -> bool: ...
+    def is_locked(self, flow: str) -> bool: ...
 
 
 def lock_flow(connection: Connection, flow: str) -> tuple[bytes | None, int]:
@@ -35,6 +35,6 @@ def lock_flow(connection: Connection, flow: str) -> tuple[bytes | None, int]:
     key = digest(flow)
     sql = "SELECT last_commit, last_letter FROM flowkit_flows WHERE flow = ? {for_update}"
     while not (found := connection.select(sql, key)):
-        connection.ensure("flowkit_flows", flow=key, name=encode(flow), last_letter=0)
+        connection.insert_if_absent("flowkit_flows", flow=key, name=encode(flow), last_letter=0)
     last_commit, last_letter = found[0]
     return last_commit, last_letter
