@@ -8,17 +8,17 @@ from flowkit.ops.operating import backfills_of
 from flowkit.store import Store, open_store
 from flowkit_editor.flow_text import FlowText
 from flowkit_editor.messages import LETTERS_SHOWN, Letter
+from flowkit_editor.redaction import Redactor
 from flowkit_editor.refusal import Refusal
-from flowkit_editor.screen import Screen
 
 
-def kept(flow: FlowText, state: str, screen: Screen) -> tuple[int, list[Letter]]:
-    """How many there are, and the oldest of them."""
+def kept(flow: FlowText, state: str, redactor: Redactor) -> tuple[int, list[Letter]]:
+    """The number of stored dead letters, and the oldest of them."""
     name = flow.state_name()
     with _existing(state) as store:
         total = sum(map(store.count_dead_letters, [name, *backfills_of(store, name)]))
         listed = dead_letters.listed(store, name, limit=LETTERS_SHOWN) if total else []
-    return total, [_letter(each, screen) for each in listed]
+    return total, [_letter(each, redactor) for each in listed]
 
 
 def post_for_replay(flow: FlowText, state: str, ids: list[str] | None) -> bool:
@@ -42,13 +42,13 @@ def _existing(state: str) -> Store:
     return open_store(location, create=False, patience=5)
 
 
-def _letter(stored: dict[str, Any], screen: Screen) -> Letter:
+def _letter(stored: dict[str, Any], redactor: Redactor) -> Letter:
     time: datetime = stored["time"]
     return Letter(
         unit=stored["unit"],
-        error=screen.text(stored["error"]),
+        error=redactor.text(stored["error"]),
         exception=stored["exception"],
-        fields=screen.fields(stored["event"]),
+        fields=redactor.fields(stored["event"]),
         id=stored["id"],
         time=time.isoformat(),
         replayable=bool(stored["port"]),

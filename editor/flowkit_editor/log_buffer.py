@@ -6,7 +6,7 @@ from collections import deque
 from msgspec import Struct
 
 from flowkit_editor.messages import LineKind
-from flowkit_editor.screen import Screen
+from flowkit_editor.redaction import Redactor
 
 _KEPT_LINES = 500
 _MOST_UNREAD_BYTES = 256 * 1024
@@ -19,11 +19,11 @@ class Line(Struct):
     text: str
 
 
-class Journal:
+class LogBuffer:
     """A flow may print millions of lines a second, so they are decoded only when asked for."""
 
-    def __init__(self, screen: Screen) -> None:
-        self._screen = screen
+    def __init__(self, redactor: Redactor) -> None:
+        self._redactor = redactor
         self._lines: deque[Line] = deque(maxlen=_KEPT_LINES)
         self._ids = itertools.count(1)
         self._unread = bytearray()
@@ -59,4 +59,4 @@ class Journal:
             self._append("output", line.decode(errors="replace"))
 
     def _append(self, kind: LineKind, text: str) -> None:
-        self._lines.append(Line(next(self._ids), kind, self._screen.text(text)))
+        self._lines.append(Line(next(self._ids), kind, self._redactor.text(text)))

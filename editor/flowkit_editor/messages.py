@@ -5,8 +5,8 @@ from typing import Literal
 from msgspec import Struct
 
 from flowkit.values import Problem
+from flowkit_editor.redaction import Fields
 from flowkit_editor.refusal import Reason
-from flowkit_editor.screen import Fields
 
 LETTERS_SHOWN = 100
 SAMPLES_SHOWN = 50
@@ -15,7 +15,7 @@ Mode = Literal["run", "dry", "backfill", "replay"]
 LineKind = Literal["output", "info", "warning", "error"]
 
 
-class Wish(Struct):
+class RunRequest(Struct):
     """How the page asks for a flow to be run."""
 
     text: str
@@ -35,9 +35,9 @@ class Wish(Struct):
 class Job(Struct):
     path: str
     state: str
-    wish: Wish
+    request: RunRequest
     secret_names: list[str]
-    rehearse_resuming: bool
+    check_resuming: bool
     """Whether another worker is running the flow, and is not to be stopped in vain."""
 
 

@@ -1,4 +1,4 @@
-"""Events and text as the page may see them: with no secret, and of bounded size."""
+"""Prepares events and text for the page: masks secrets, and cuts what is too long."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -14,7 +14,7 @@ _MOST_FIELDS = 60
 _LONGEST_TEXT = 2000
 
 
-class Screen:
+class Redactor:
     """Hides each secret that any flow has named so far, since an edit may have dropped it."""
 
     def __init__(self) -> None:
@@ -32,7 +32,7 @@ class Screen:
         return self.scrub_for_units(self._secrets.scrub(value))
 
     def text(self, text: str) -> str:
-        """Scrubbing comes before cutting, as half a secret would not be found."""
+        """Mask before cutting, since half a secret would not be recognised."""
         safe: str = self.scrub(text).encode(errors="backslashreplace").decode()
         return safe if len(safe) <= _LONGEST_TEXT else safe[:_LONGEST_TEXT] + "…"
 

@@ -12,15 +12,15 @@ from msgspec import Struct
 
 from flowkit.model.reference import describe_units
 from flowkit.values import FlowError, RunError
-from flowkit_editor import checks, letters
+from flowkit_editor import checks, dead_letters
 from flowkit_editor.flow_text import FlowText
 from flowkit_editor.folder import Folder
 from flowkit_editor.importing import imported
-from flowkit_editor.messages import Command, Wish
+from flowkit_editor.messages import Command, RunRequest
+from flowkit_editor.redaction import Redactor
 from flowkit_editor.refusal import Refusal
 from flowkit_editor.runner import Runner
 from flowkit_editor.runs import Runs
-from flowkit_editor.screen import Screen
 
 Body = TypeVar("Body", bound=Struct)
 Answer = TypeVar("Answer")
@@ -43,7 +43,7 @@ class Editor:
         self._folder = folder
         self._file = file
         self._state = state
-        self._screen = Screen()
+        self._redactor = Redactor()
         self._runs_by_file: dict[str, Runs] = {}
         self._loader = ThreadPoolExecutor(1)  # loading a flow imports its modules
 
@@ -101,20 +101,20 @@ class Editor:
     async def check(self, request: web.Request) -> object:
         flow, _ = await self._about(request)
         found = await self._load(checks.check, flow)
-        # Only what is said is scrubbed: a unit may be named like a secret, such as a user's name.
+        # Mask messages but not unit names, which may happen to equal a secret such as a user name.
         for problem in found["problems"]:
-            problem["message"] = self._screen.text(problem["message"])
-        return found | {"types": self._screen.scrub(found["types"])}
+            problem["message"] = self._redactor.text(problem["message"])
+        return found | {"types": self._redactor.scrub(found["types"])}
 
     async def schedule(self, request: web.Request) -> object:
         flow, asked = await self._about(request)
-        return self._screen.scrub(await self._load(checks.timetable, flow, asked.unit))
+        return self._redactor.scrub(await self._load(checks.timetable, flow, asked.unit))
 
     # Runs
 
     async def run(self, request: web.Request) -> None:
         await self._about(request)
-        await self._runs(request).launch(await _body(request, Wish))
+        await self._runs(request).launch(await _body(request, RunRequest))
 
     async def stop(self, request: web.Request) -> None:
         self._runs(request).shown.stop()
@@ -128,7 +128,7 @@ class Editor:
     async def samples(self, request: web.Request) -> object:
         runner, port = self._runs(request).shown, (await _body(request, Question)).port
         runner.tell(Command("watch", port))
-        return list(runner.board.samples.get(port, ()))
+        return list(runner.latest.samples.get(port, ()))
 
     async def live(self, request: web.Request) -> web.WebSocketResponse:
         try:
@@ -154,36 +154,36 @@ class Editor:
 
     async def letters(self, request: web.Request) -> object:
         flow, _ = await self._about(request)
-        total, kept = await asyncio.to_thread(letters.kept, flow, self._state, self._screen)
-        board = self._runs(request).shown.board
-        if board.unkept:
-            total += sum(unit.dead_letters for unit in board.units.values())
-        return {"total": total, "letters": board.unkept + kept}
+        total, kept = await asyncio.to_thread(dead_letters.kept, flow, self._state, self._redactor)
+        latest = self._runs(request).shown.latest
+        if latest.unkept:
+            total += sum(unit.dead_letters for unit in latest.units.values())
+        return {"total": total, "letters": latest.unkept + kept}
 
     async def replay(self, request: web.Request) -> None:
         flow, asked = await self._about(request)
         runs = self._runs(request)
         if runs.live.mode not in (None, "run"):
             raise Refusal("Dead letters go back to the real flow. Stop this run first.")
-        if not await self._load(letters.post_for_replay, flow, self._state, asked.letters):
-            await runs.launch(Wish(flow.text, "replay"))
+        if not await self._load(dead_letters.post_for_replay, flow, self._state, asked.letters):
+            await runs.launch(RunRequest(flow.text, "replay"))
 
     async def discard(self, request: web.Request) -> None:
         flow, asked = await self._about(request)
-        await asyncio.to_thread(letters.discard, flow, self._state, asked.letters)
+        await asyncio.to_thread(dead_letters.discard, flow, self._state, asked.letters)
 
     # Plumbing
 
     async def _about(self, request: web.Request) -> tuple[FlowText, Question]:
         asked = await _body(request, Question)
         flow = FlowText(self._folder.locate(request.match_info["file"]), asked.text)
-        self._screen.hide(flow.secret_names())
+        self._redactor.hide(flow.secret_names())
         return flow, asked
 
     def _runs(self, request: web.Request) -> Runs:
         path = self._folder.locate(request.match_info["file"])
         if path.name not in self._runs_by_file:
-            self._runs_by_file[path.name] = Runs(path, self._state, self._screen)
+            self._runs_by_file[path.name] = Runs(path, self._state, self._redactor)
         return self._runs_by_file[path.name]
 
     def _runners(self) -> list[Runner]:
@@ -200,7 +200,7 @@ class Editor:
                 answer = msgspec.to_builtins(vars(refusal))
             except (FlowError, RunError) as error:
                 answer = {"message": str(error)}
-            return _json(self._screen.scrub(answer), 400)
+            return _json(self._redactor.scrub(answer), 400)
 
         return handle
 

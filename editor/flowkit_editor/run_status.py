@@ -6,9 +6,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from flowkit_editor.journal import Journal
+from flowkit_editor.log_buffer import LogBuffer
 from flowkit_editor.messages import SAMPLES_SHOWN, Changes, Letter, Mode, Sample, UnitStatus
-from flowkit_editor.screen import Screen
+from flowkit_editor.redaction import Redactor
 
 Phase = Literal["idle", "starting", "running", "stopping", "finished", "stopped", "failed"]
 
@@ -19,18 +19,19 @@ class Status(Struct, frozen=True):
     text: str = ""
 
 
-class Board:
-    def __init__(self, screen: Screen) -> None:
+class RunStatus:
+    def __init__(self, redactor: Redactor) -> None:
         self.status = Status()
-        self.journal = Journal(screen)
+        self.log = LogBuffer(redactor)
         self.begin_run()
 
     def begin_run(self) -> None:
         self.units: dict[str, UnitStatus] = {}
         self.samples: dict[str, deque[Sample]] = defaultdict(partial(deque, maxlen=SAMPLES_SHOWN))
         self.unkept: list[Letter] = []
+        """The dead letters of a run that has no store."""
 
-    def note(self, changes: Changes) -> None:
+    def apply(self, changes: Changes) -> None:
         self.units.update(changes.units)
         self.unkept += changes.unkept
         for port, samples in changes.samples.items():

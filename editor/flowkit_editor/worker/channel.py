@@ -11,14 +11,14 @@ from contextlib import suppress
 import msgspec
 
 from flowkit_editor.messages import Command, Job, LineKind, Logged, Report
-from flowkit_editor.screen import Screen
+from flowkit_editor.redaction import Redactor
 
 
 class Channel:
     """Takes over stdin and stdout. The flow reads nothing, and what it prints joins stderr."""
 
     def __init__(self) -> None:
-        self.screen = Screen()
+        self.redactor = Redactor()
         self._commands = os.fdopen(os.dup(0), "rb")
         self._reports = os.fdopen(os.dup(1), "wb")
         self._sending = threading.Lock()
@@ -50,4 +50,4 @@ class LogForwarder(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         kind: LineKind = "warning" if record.levelno >= logging.WARNING else "info"
-        self._channel.send(Logged(kind, self._channel.screen.text(self.format(record))))
+        self._channel.send(Logged(kind, self._channel.redactor.text(self.format(record))))

@@ -16,33 +16,33 @@ from flowkit.model.graph import Endpoint, Graph
 from flowkit.ops.activity import was_resumed
 from flowkit.values import FlowError, RunError
 from flowkit_editor.flow_text import FlowText
-from flowkit_editor.messages import Command, Ended, Job, Ready, Started, Wish
+from flowkit_editor.messages import Command, Ended, Job, Ready, RunRequest, Started
 from flowkit_editor.worker.channel import Channel, LogForwarder
 from flowkit_editor.worker.reporter import Reporter
 
 
-def carry_out(job: Job, channel: Channel) -> Ended:
-    flow = FlowText(Path(job.path), job.wish.text)
-    channel.screen.hide(job.secret_names)
+def run_job(job: Job, channel: Channel) -> Ended:
+    flow = FlowText(Path(job.path), job.request.text)
+    channel.redactor.hide(job.secret_names)
     logging.getLogger().addHandler(LogForwarder(channel))
     logging.getLogger("flowkit").setLevel(logging.INFO)
     try:
-        graph = flow.draft().check(offline=job.wish.mode == "dry")
+        graph = flow.draft().check(offline=job.request.mode == "dry")
     except FlowError as error:
         count = "a problem" if len(error.problems) == 1 else f"{len(error.problems)} problems"
         return Ended("failed", f"The flow has {count}.", "problems", error.problems)
-    channel.screen.scrub_for_units = graph.variables.scrub
+    channel.redactor.scrub_for_units = graph.variables.scrub
     try:
         with _launched(graph, job) as run:
-            return _see_through(run, job, channel)
+            return _check_and_run(run, job, channel)
     except (FlowError, RunError) as error:
         return Ended("failed", str(error))
 
 
-def _see_through(run: Run, job: Job, channel: Channel) -> Ended:
+def _check_and_run(run: Run, job: Job, channel: Channel) -> Ended:
     commands = channel.commands()
     try:
-        if job.rehearse_resuming:
+        if job.check_resuming:
             trial = Run(run.graph, run.mode)
             trial.restore()
             trial.open_units()
@@ -50,30 +50,32 @@ def _see_through(run: Run, job: Job, channel: Channel) -> Ended:
         if next(commands).verb != "go":
             return Ended("stopped", "Stopped before the start.")
         began = time.monotonic()
-        result = run_to_end(_execute(run, job.wish, channel, commands))
+        result = run_to_end(_execute(run, job.request, channel, commands))
     except CannotResume as error:
         return Ended("failed", str(error), "resume", error.obstacles)
     return _summary(result, time.monotonic() - began)
 
 
-async def _execute(run: Run, wish: Wish, channel: Channel, commands: Iterator[Command]) -> Result:
+async def _execute(
+    run: Run, request: RunRequest, channel: Channel, commands: Iterator[Command]
+) -> Result:
     reporter = Reporter(run, channel)
 
     def on_started() -> None:
         channel.send(Started())
         reporter.start()
-        if wish.press and not _has_just_fired(run, wish.press):
-            _press(run, wish.press)
+        if request.press and not _has_just_fired(run, request.press):
+            _press(run, request.press)
 
     run.on_started = on_started
-    threading.Thread(target=_obey, args=(commands, run, reporter), daemon=True).start()
+    threading.Thread(target=_apply_commands, args=(commands, run, reporter), daemon=True).start()
     try:
         return await run.execute()
     finally:
         reporter.finish()
 
 
-def _obey(commands: Iterator[Command], run: Run, reporter: Reporter) -> None:
+def _apply_commands(commands: Iterator[Command], run: Run, reporter: Reporter) -> None:
     for command in commands:
         match command.verb:
             case "stop":
@@ -100,14 +102,14 @@ def _has_just_fired(run: Run, name: str) -> bool:
 
 
 def _launched(graph: Graph, job: Job) -> AbstractContextManager[Run]:
-    wish = job.wish
-    settings = RunSettings(state=job.state, fresh=wish.fresh, resume=wish.resume)
-    if wish.mode == "replay":
+    request = job.request
+    settings = RunSettings(state=job.state, fresh=request.fresh, resume=request.resume)
+    if request.mode == "replay":
         return launched(graph, settings | {"resume": True}, replay=True)
-    if wish.mode == "backfill":
-        span = backfill_range(graph, wish.start, wish.end)
-        return launched(graph, settings | {"backfill": span, "skip": wish.skip})
-    settings["dry_run"] = wish.mode == "dry"
+    if request.mode == "backfill":
+        span = backfill_range(graph, request.start, request.end)
+        return launched(graph, settings | {"backfill": span, "skip": request.skip})
+    settings["dry_run"] = request.mode == "dry"
     return launched(graph, settings, held_open=_waits_for_a_press(graph))
 
 

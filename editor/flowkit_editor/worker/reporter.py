@@ -16,10 +16,10 @@ _ADDED_BY_FAILURE = ("error", "exception", "error_unit")
 
 class Reporter:
     def __init__(self, run: Run, channel: Channel) -> None:
-        self.sampler = Sampler(run, channel.screen)
+        self.sampler = Sampler(run, channel.redactor)
         self._run = run
         self._channel = channel
-        self._screen = channel.screen
+        self._redactor = channel.redactor
         self._reported: dict[str, UnitStatus] = {}
         self._letters_reported = 0
         self._task: asyncio.Task[None] | None = None
@@ -62,7 +62,7 @@ class Reporter:
         with suppress(Exception):  # a unit's own hooks must not stop a run by being watched
             status.progress = doing.unit.progress()
             if not self.sampler.busy:  # a unit may have to count its backlog
-                status.facts = self._screen.fields(doing.unit.status())
+                status.facts = self._redactor.fields(doing.unit.status())
         return status
 
     def _unkept_letters(self) -> list[Letter]:
@@ -74,6 +74,6 @@ class Reporter:
 
     def _letter(self, failed: Event) -> Letter:
         event = {name: value for name, value in failed.items() if name not in _ADDED_BY_FAILURE}
-        error = self._screen.text(failed["error"])
-        fields = self._screen.fields(event)
+        error = self._redactor.text(failed["error"])
+        fields = self._redactor.fields(event)
         return Letter(failed["error_unit"], error, failed["exception"], fields)

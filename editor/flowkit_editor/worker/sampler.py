@@ -17,23 +17,24 @@ from flowkit.model.graph import Endpoint
 from flowkit.ops.activity import sent_by
 from flowkit.values import Event
 from flowkit_editor.messages import SAMPLES_SHOWN, Sample
-from flowkit_editor.screen import Screen
+from flowkit_editor.redaction import Redactor
 
 _BUSY_EVENTS = 2000
 """A run is busy if its ports pass this many between two reports. A backfill always is."""
 _QUIET_REPORTS = 8
-"""How long it must then be calm, since each change of observers recompiles the chains."""
+"""A run counts as busy for this many more reports, since each change of observers recompiles it."""
 _SHOWN_PER_REPORT = 1000
 _SECONDS_A_BACKFILL_WAITS = 0.05
-"""At full speed, for a batch on a port that is looked at. A rarely used one must not hold it up."""
+"""How long a backfill observes a port that the page shows. Observing slows it down, so a port
+that rarely emits is not waited for any longer."""
 
 
 class Sampler:
-    def __init__(self, run: Run, screen: Screen) -> None:
+    def __init__(self, run: Run, redactor: Redactor) -> None:
         self.wanted: set[str] = set()
         """The ports that someone has looked at lately. Any thread may add to it."""
         self._run = run
-        self._screen = screen
+        self._redactor = redactor
         self._outputs = {
             f"{name}.{port}": Endpoint(name, port)
             for name, unit in run.graph.units.items()
@@ -70,9 +71,9 @@ class Sampler:
     def take(self) -> dict[str, list[Sample]]:
         """The latest of the events seen since the last time."""
         each = max(_SHOWN_PER_REPORT // max(len(self._seen), 1), 1)
-        screen = self._screen
+        redactor = self._redactor
         samples = {
-            name: [Sample(next(self._ids), screen.fields(e)) for e in list(events)[-each:]]
+            name: [Sample(next(self._ids), redactor.fields(e)) for e in list(events)[-each:]]
             for name, events in self._seen.items()
         }
         self._seen.clear()

@@ -41,7 +41,7 @@ export interface Timetable {
 
 export type Mode = "run" | "dry" | "backfill" | "replay";
 
-export interface Wish {
+export interface RunRequest {
   mode: Mode;
   fresh?: boolean;
   resume?: boolean;

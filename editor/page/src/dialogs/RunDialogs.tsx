@@ -1,4 +1,4 @@
-import type { Problem, Wish } from "../api";
+import type { Problem, RunRequest } from "../api";
 import { counted } from "../format";
 import { Button } from "../shell/Button";
 import { current } from "../state/document";
@@ -10,7 +10,7 @@ const DAY_MS = 86_400_000;
 const daysAgo = (days: number) => new Date(Date.now() - days * DAY_MS).toISOString().slice(0, 10);
 
 /** What was last asked for: the same range resumes a backfill that was stopped. */
-let last: Wish = { mode: "backfill", start: daysAgo(7), end: daysAgo(0), skip: [] };
+let last: RunRequest = { mode: "backfill", start: daysAgo(7), end: daysAgo(0), skip: [] };
 
 function backfill(fields: FormData) {
   last = {
@@ -77,8 +77,8 @@ export function BackfillDialog() {
   );
 }
 
-export function ResumeDialog({ wish, problems }: { wish: Wish; problems: Problem[] }) {
-  function choose(how: Partial<Wish>) {
+export function ResumeDialog({ wish, problems }: { wish: RunRequest; problems: Problem[] }) {
+  function choose(how: Partial<RunRequest>) {
     closeDialog();
     run({ ...wish, ...how });
   }

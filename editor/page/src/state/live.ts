@@ -8,7 +8,7 @@ import {
   Refusal,
   type RunStatus,
   type UnitStatus,
-  type Wish,
+  type RunRequest,
 } from "../api";
 import { readFlow } from "../flow/flow";
 import { askAboutFlow, check } from "./document";
@@ -101,7 +101,7 @@ export function follow(file: string): () => void {
 }
 
 /** Start the flow on the screen, in place of the running one if there is one. */
-export async function launch(wish: Wish) {
+export async function launch(wish: RunRequest) {
   useLive.setState({ asking: true });
   show({ toast: null });
   try {
@@ -113,7 +113,7 @@ export async function launch(wish: Wish) {
 }
 
 /** Leads to where a refusal can be dealt with. Says whether that leaves nothing more to tell. */
-export function offerWayOut(wish: Wish, error: Error): boolean {
+export function offerWayOut(wish: RunRequest, error: Error): boolean {
   if (!(error instanceof Refusal)) return false;
   if (error.reason === "resume") {
     show({ dialog: { kind: "resume", wish, problems: error.problems } });
@@ -124,7 +124,7 @@ export function offerWayOut(wish: Wish, error: Error): boolean {
   return error.reason === "resume";
 }
 
-export function run(wish: Wish) {
+export function run(wish: RunRequest) {
   if (useLive.getState().asking) return;
   const applying = wish.mode !== "backfill" && liveRun();
   launch(wish).then(

@@ -1,14 +1,14 @@
 /** What is open on the screen. */
 
 import { create } from "zustand";
-import type { Problem, Wish } from "../api";
+import type { Problem, RunRequest } from "../api";
 
 export type Tab = "problems" | "events" | "letters" | "output";
 export type Side = { unit: string } | "flow" | null;
 export type Dialog =
   | { kind: "open" | "saveAs" | "changed" | "backfill" | "keys" }
   | { kind: "unsaved"; proceed: () => void }
-  | { kind: "resume"; wish: Wish; problems: Problem[] }
+  | { kind: "resume"; wish: RunRequest; problems: Problem[] }
   | { kind: "discard"; count: number; proceed: () => Promise<unknown> }
   | { kind: "imported"; notes: string[] };
 type Theme = "light" | "dark";
