@@ -1,6 +1,7 @@
 """From a flow and a user's wishes to a `Run`."""
 
 import hashlib
+import logging
 import os
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -15,8 +16,11 @@ from flowkit.engine.parallel.sharing import OtherProcesses
 from flowkit.engine.run import Run
 from flowkit.model.graph import Graph
 from flowkit.model.hooks import methods
+from flowkit.model.protocols import Scheduled
 from flowkit.store import Store, open_store
 from flowkit.values import FlowError, Problem, did_you_mean, duration, instant, zone
+
+log = logging.getLogger("flowkit")
 
 BACKFILL = "@backfill:"
 """Follows a flow's name in the names of its backfills."""
@@ -101,6 +105,9 @@ def launched(
     if span := settings.get("backfill"):
         name += f"{BACKFILL}{span[0].isoformat()}/{span[1].isoformat()}"
         clock = VirtualClock(span[0])
+        if remark := _why_no_tick(graph, span, settings.get("skip", ())):
+            log.warning("%s", remark)
+            wishes["skip"] = list(graph.units)  # or a Sink would replace its file with nothing
     if topics and not durable:
         yield new_run(graph, Mode(topics, False, name, None, clock, **wishes))
         return
@@ -137,6 +144,22 @@ def _check(graph: Graph, settings: RunSettings) -> None:
         problems.append(Problem("", f"The backfill ends at {span[1]}, not after its start."))
     if problems:
         raise FlowError(problems)
+
+
+def _why_no_tick(
+    graph: Graph, span: tuple[datetime, datetime], skip: Collection[str]
+) -> str | None:
+    """What to say of a backfill's range, if the flow has schedules and none has a tick in it."""
+    remarks = []
+    for name, unit in graph.units.items():
+        if isinstance(unit, Scheduled) and name not in skip:
+            if (nearest := unit.ticks_near(*span)) is None:
+                return None
+            times = " and ".join(tick.isoformat() for tick in nearest)
+            remarks.append(f"Nearest for {name}: {times}." if times else f"{name} has none at all.")
+    start, end = (side.isoformat() for side in span)
+    head = f"The range from {start} to {end} holds no tick, so there is nothing to do."
+    return " ".join([head, *remarks]) if remarks else None
 
 
 def _seconds_from(variable: str, default: float) -> float:

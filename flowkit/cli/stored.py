@@ -1,4 +1,4 @@
-"""Opens the state of the flow that `status`, `errors` and `send` are asked about."""
+"""Opens the state of the flow that an operating command, such as `status`, is asked about."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -11,13 +11,15 @@ _MOST_UNITS = 30
 
 
 def summarise(run: Run, result: Result, seconds: float) -> None:
-    mode, letters = run.mode, run.failures.made
+    mode, letters, kept = run.mode, run.failures.made, run.failures.kept
     facts = {
         "flow": mode.name,
         "finished": result.finished,
         "held_elsewhere": result.held_elsewhere,
         "seconds": round(seconds, 3),
         "dead_letters": letters,
+        "dead_letters_kept": kept,
+        "paused": run.driver.control_topic.pause.on,
         "next_due": result.next_due and result.next_due.isoformat(),
         "units": result.counts,
     }
@@ -27,9 +29,12 @@ def summarise(run: Run, result: Result, seconds: float) -> None:
         log.info("Come back at %s.", moment_text(result.next_due))
         if not (mode.durable or mode.dry_run):
             log.warning("No state was kept, so the next --due will not know what it has missed.")
+    advice = 'See them with "flowkit errors".' if mode.durable else "No state keeps them."
     if letters:
-        advice = 'See them with "flowkit errors".' if mode.durable else "No state keeps them."
-        log.warning("%s. %s", counted(letters, "dead letter"), advice)
+        in_all = f", and {kept:,} kept in all" if kept > letters else ""
+        log.warning("%s%s. %s", counted(letters, "dead letter"), in_all, advice)
+    elif kept:  # not a warning, or cron would mail it after every quiet --due
+        log.info("%s kept from before. %s", counted(kept, "dead letter"), advice)
 
 
 def _headline(run: Run, result: Result, seconds: float) -> str:
@@ -49,6 +54,8 @@ def _headline(run: Run, result: Result, seconds: float) -> str:
         return f"{name} finished in {took}, with no events."
     if result.finished:
         return f"{name} finished in {took}."
+    if mode.due and run.driver.control_topic.pause.on:
+        return f"{name} is paused, and did only the work under way, in {took}."
     if mode.due:
         return f"{name} did what was due in {took}."
     return f"{name} stopped after {took}." + (" Run it again to resume." * mode.durable)

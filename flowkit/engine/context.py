@@ -136,7 +136,7 @@ class NodeContext:
             self._node.wake(self._node.origin.time)
 
     def has_room(self) -> bool:
-        return self._driver.sources_may_go and self._node.has_room()
+        return self._driver.sources_may_go and not self._node.paused and self._node.has_room()
 
     async def room(self) -> None:
         while not self.has_room():

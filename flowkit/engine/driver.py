@@ -109,7 +109,7 @@ class Driver:
                 self._rest_waiters.release()
                 await self._sleep()
             elif not await self.control_topic.fetch() and self.thread_queue.close_if_empty():
-                return not any(node.unfinished for node in self.flow.nodes.values())
+                return self._has_finished()
 
     def _turn(self) -> bool:
         """Give everything that is due one go, and say whether more can be done at once."""
@@ -141,7 +141,7 @@ class Driver:
         for node in list(self._work.ready):
             if node not in self.pulls:  # a schedule that has yet to say when it is next due
                 self._pull(node)
-            elif node.has_room():
+            elif node.has_room() and not node.paused:
                 if self.flow.completion.is_ahead(node):
                     ahead.append(node)
                 else:
@@ -232,13 +232,16 @@ class Driver:
     def _next_call_start(self) -> int | None:
         return min(filter(None, (queue.next_start for queue in self.busy_calls())), default=None)
 
-    def _may_end(self) -> bool:
+    def _has_finished(self) -> bool:
         nodes = self.flow.nodes.values()
+        return not (self.control_topic.pause.on or any(node.unfinished for node in nodes))
+
+    def _may_end(self) -> bool:
         if self.thread_queue.held_open or self.stopping or not self._checkpoints.holds_lease:
             return False
         if not self._mode.brief:
-            return not any(node.unfinished for node in nodes)
-        awake = [node for node in nodes if not node.dormant]
+            return self._has_finished()
+        awake = [node for node in self.flow.nodes.values() if not (node.dormant or node.paused)]
         if self._mode.replay:
             return not any(node.calls for node in awake)
         # A wait for the rate limit is part of what was due. A wait for a retry is left for later.

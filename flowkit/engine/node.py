@@ -165,6 +165,8 @@ class Node:
 
         self.dormant = False
         """In a replay: whether its work waits for the next run, since no event has reached it."""
+        self.paused = False
+        """Whether it is a source that a pause of the flow holds."""
         self.wants_pull = False
         self.listening = Listening.NO
         self.alarms: list[Alarm] = []
@@ -244,9 +246,9 @@ class Node:
     @property
     def busy(self) -> bool:
         """Whether events are on their way from here that only wait for their turn."""
-        if self.wants_pull or self.calls or self.after_commit:
+        if (self.wants_pull and not self.paused) or self.calls or self.after_commit:
             return True
-        if self.listening is Listening.NOW and self.methods.behind():
+        if self.listening is Listening.NOW and not self.paused and self.methods.behind():
             return True
         return "committed" in self.hooks and self.has_uncommitted_state
 
@@ -275,7 +277,7 @@ class Node:
         """Whether this unit may emit without further input from the flow."""
         if self.listening is not Listening.NO or self.fed_from_outside or self.due is not None:
             return not self.muted
-        return self.busy
+        return self.busy or self.paused
 
     # Backpressure
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from flowkit.engine.batch import Origin
 from flowkit.engine.calls.queue import CallQueue
 from flowkit.engine.context import NodeContext
+from flowkit.engine.control.pause import begins_with_its_work
 from flowkit.engine.driver import Driver
 from flowkit.engine.errors import Failures, explained
 from flowkit.engine.node import Listening, Node
@@ -109,8 +110,10 @@ def start_units(driver: Driver, previous: Record | None) -> None:
     flow.completion.start(nodes)
     for node in flow.nodes.values():
         node.touch()
+    driver.control_topic.pause.start(previous.flow_time if previous else None)
     for node in nodes:
         _begin_or_resume(node)
+    driver.control_topic.pause.catch_up()
     flow.drain()
     if previous and not mode.backfill:
         flow.agenda.hold_timers_for_backlog()
@@ -130,7 +133,7 @@ def _begin_or_resume(node: Node) -> None:
     if summary.begun:
         node.act(node.methods.resume, time)
         node.emit_committed()
-    elif not mode.replay:
+    elif not (mode.replay or (node.paused and begins_with_its_work(node))):
         summary.begun = True
         node.act(node.methods.begin, time)
     node.reschedule()

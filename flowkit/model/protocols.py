@@ -112,6 +112,24 @@ class Scheduled:
         """The field in which each event holds its instant, if there is one."""
         return None
 
+    def trigger_problem(self) -> str | None:
+        """Why `flowkit trigger` cannot be used on this unit, or None. Asked before `open`."""
+        return "it has no way to emit an extra event."
+
+    def trigger(self, at: datetime) -> None:
+        """Emit one extra event for this instant, with `ctx.emit_ticks`."""
+        raise NotImplementedError
+
+    def unpaused(self, since: datetime) -> None:
+        """Learn that the flow was paused from this instant until now, before catching up."""
+
+    def ticks_near(self, start: datetime, end: datetime) -> list[datetime] | None:
+        """If a backfill of this range would emit nothing, the nearest instants outside it.
+
+        Otherwise, or if that is not known, None. Asked before `open`.
+        """
+        return None
+
 
 class TakesEncoded:
     """For a unit that writes JSON Lines, so that worker processes can encode its events."""

@@ -4,19 +4,29 @@
 """
 
 from collections.abc import Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from flowkit.api.launch import BACKFILL
-from flowkit.engine.control.control_topic import control_topic_of, post_event
+from flowkit.engine.control.control_topic import control_topic_of, post_event, post_trigger
+from flowkit.engine.control.pause import is_paused, post_pause
 from flowkit.engine.mode import Mode
 from flowkit.engine.node import Node
 from flowkit.engine.run import Run
 from flowkit.engine.state.format import Record, type_name
 from flowkit.model.draft import Draft
 from flowkit.model.graph import Graph
+from flowkit.model.protocols import Scheduled
 from flowkit.store import Store
-from flowkit.values import Event, FlowError, Problem, check_storable, to_datetime
+from flowkit.values import (
+    Event,
+    FlowError,
+    Problem,
+    check_storable,
+    did_you_mean,
+    to_datetime,
+    to_micros,
+)
 
 
 def stored_variables(draft: Draft, store: Store, name: str) -> dict[str, Any]:
@@ -33,6 +43,7 @@ def status(graph: Graph, store: Store, name: str) -> dict[str, Any]:
     backfills = {each: _backfill(store, each) for each in backfills_of(store, name)}
     facts = {"name": name, "state": store.name, **_standing(store, name, record)}
     facts["dead_letters"] += sum(each["dead_letters"] for each in backfills.values())
+    facts["paused"] = is_paused(store, name)
     facts["mail"] = store.backlog(control_topic_of(name), 0)
     facts["units"] = _units(graph, store, name) if record else {}
     facts["backfills"] = list(backfills.values())
@@ -61,6 +72,45 @@ def send(graph: Graph, store: Store, name: str, port: str, event: Event) -> bool
         raise FlowError([Problem(f'cannot send to "{port}"', str(error))]) from None
     post_event(store, name, target, event)
     return store.running(name)
+
+
+def pause(store: Store, name: str) -> bool:
+    """Hold the flow's sources until `unpause`. Returns False if they were held already."""
+    return _set_paused(store, name, paused=True)
+
+
+def unpause(store: Store, name: str) -> bool:
+    """Let the flow's sources go on. Returns False if it was not paused."""
+    return _set_paused(store, name, paused=False)
+
+
+def _set_paused(store: Store, name: str, *, paused: bool) -> bool:
+    if changes := is_paused(store, name) != paused:
+        post_pause(store, name, paused=paused)
+    return changes
+
+
+def trigger(graph: Graph, store: Store, name: str, unit: str | None = None) -> str:
+    """Ask a schedule, by default the only one, for an extra tick now. Returns the unit's name.
+
+    A flow that is not running emits the tick in its next run.
+    """
+    schedules = {key: each for key, each in graph.units.items() if isinstance(each, Scheduled)}
+    if unit is None and len(schedules) == 1:
+        [unit] = schedules
+    if not schedules:
+        problem = 'it has no Scheduler or Generator. Start a unit with "flowkit send".'
+    elif unit is None:
+        problem = f"it has several schedules. Name one of: {', '.join(schedules)}."
+    elif unit not in schedules:
+        hint = did_you_mean(unit, schedules) or f" It has: {', '.join(schedules)}."
+        problem = f'it has no schedule "{unit}".{hint}'
+    elif reason := schedules[unit].trigger_problem():
+        raise FlowError([Problem(f"cannot trigger {unit}", reason)])
+    else:
+        post_trigger(store, name, unit, to_micros(datetime.now(UTC)))
+        return unit
+    raise FlowError([Problem(f'cannot trigger "{name}"', problem)])
 
 
 def _standing(store: Store, name: str, record: Record | None) -> dict[str, Any]:

@@ -207,3 +207,29 @@ def test_discarding_makes_room_in_a_running_flow(tmp_path):
         child.terminate()
         assert "4 dead letters" in child.stderr.read()
         assert child.wait() == 1
+
+
+def test_a_summary_mentions_the_letters_that_are_kept(tmp_path):
+    flow = chain(tmp_path, Go=tick(), Divide=mapping(x="1 / 0"))
+    cli("run", flow, "--due", code=1)
+    assert "1 dead letter kept from before" in cli("run", flow, "--due").stderr
+    assert "1 dead letter, and 2 kept in all" in cli("run", flow, code=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("more", "start", "end", "nearest"),
+    [
+        ({}, "2020-02-01", "2021-01-01", ["2020", "2021"]),
+        ({"previous_field": "since"}, "2020-01-01", "2020-02-01", ["2020", "2021"]),
+        ({}, "2020-01-01", "2020-02-01", None),
+        ({"previous_field": "since"}, "2020-02-01", "2021-01-01", None),
+    ],
+)
+def test_a_range_with_no_tick_names_the_nearest(tmp_path, more, start, end, nearest):
+    (output := tmp_path / "out.jsonl").write_text("{}\n")
+    flow = chain(tmp_path, Every=YEARLY | more, Save=SAVE | {"mode": "replace"})
+    said = cli("backfill", flow, "--from", start, "--to", end, "-q").stderr
+    if nearest:
+        assert "holds no tick" in said
+        assert " and ".join(f"{year}-01-01T00:00:00+00:00" for year in nearest) in said
+    assert (bool(said), output.read_text() == "{}\n") == (bool(nearest), bool(nearest))

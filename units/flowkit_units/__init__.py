@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from flowkit_units.network.email_sink import EmailSink
     from flowkit_units.network.http import Http
     from flowkit_units.network.webhook import Webhook
+    from flowkit_units.shape.assertion import Assert
     from flowkit_units.shape.filter import Filter
     from flowkit_units.shape.map import Map
     from flowkit_units.shape.parse import Parse
@@ -38,6 +39,7 @@ if TYPE_CHECKING:
     from flowkit_units.window.unit import Window
 
 __all__ = [
+    "Assert",
     "Command",
     "Dedupe",
     "Delay",

@@ -28,7 +28,8 @@ def command(path: Path, state: str | None, name: str | None, as_json: bool) -> N
 
 
 def _lines(facts: dict[str, Any]) -> Iterator[str]:
-    yield f"{bold(facts['name'])}: {_standing(facts)}"
+    paused = ", " + click.style("paused", fg="yellow") if facts["paused"] else ""
+    yield f"{bold(facts['name'])}: {_standing(facts)}{paused}"
     keys = ["state", "started", "checkpoint", "dead_letters", *["mail"] * bool(facts["mail"])]
     yield from columns(_rows({key: facts[key] for key in keys}))
     if units := facts["units"]:

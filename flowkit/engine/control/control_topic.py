@@ -1,15 +1,21 @@
-"""Events for a flow from other processes, by way of the store."""
+"""Events, triggers and pauses for a flow from other processes, by way of the store."""
 
 import asyncio
+import logging
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from flowkit.engine.control.pause import Pause
 from flowkit.engine.dispatch import Dispatcher
 from flowkit.engine.errors import Failure, read_failure
+from flowkit.engine.progress.alarms import schedule_of
 from flowkit.expressions import Variables
 from flowkit.model.graph import Endpoint
+from flowkit.model.protocols import Scheduled
 from flowkit.store import DeadLetter, Store
 from flowkit.values import Event, pack, unpack
+
+log = logging.getLogger("flowkit")
 
 SECONDS_BETWEEN_LOOKS = 0.5
 _MESSAGES_AT_ONCE = 1000
@@ -26,6 +32,16 @@ class _Incoming(NamedTuple):
     place: str = ""
     letter: int | None = None
     """The id of the flow's own dead letter that this replays."""
+
+
+class _Trigger(NamedTuple):
+    unit: str
+    time: int
+
+
+def post_trigger(store: Store, name: str, unit: str, time: int) -> None:
+    """Ask a schedule for an extra tick. Its time is stored, so that a kill cannot change it."""
+    _post(store, name, triggers=[_Trigger(unit, time)])
 
 
 def post_event(store: Store, name: str, target: Endpoint, event: Event) -> None:
@@ -59,7 +75,8 @@ class ControlTopic:
         self._checkpoints = flow.work.checkpoints
         self._topic = control_topic_of(flow.mode.name)
         self._last_fetched = self._last_delivered = 0
-        self._fetched: list[_Incoming] = []
+        self._fetched: list[_Incoming | _Trigger] = []
+        self.pause = Pause(flow)
         self._replayed: set[int] = set()
         self._looking = asyncio.Lock()
 
@@ -70,6 +87,8 @@ class ControlTopic:
                 events, discarded, self._last_fetched = await asyncio.to_thread(self._read)
                 self._fetched += events
                 self._flow.failures.kept -= discarded
+                if await asyncio.to_thread(self.pause.read):
+                    self._flow.work.nudge()
         return self._last_fetched > self._last_delivered
 
     async def watch(self) -> None:
@@ -80,13 +99,27 @@ class ControlTopic:
 
     def deliver(self) -> None:
         """Hand over what was fetched. The checkpoint that holds its effects also deletes it."""
+        self.pause.apply()
         if self._last_fetched == self._last_delivered:
             return
         fetched, self._fetched, self._last_delivered = self._fetched, [], self._last_fetched
         for incoming in fetched:
-            self._deliver(incoming)
+            if isinstance(incoming, _Trigger):
+                self._trigger(*incoming)
+            else:
+                self._deliver(incoming)
         self._checkpoints.next.consumed.append((self._topic, self._last_delivered))
         self._checkpoints.requested = True
+
+    def _trigger(self, unit: str, time: int) -> None:
+        node = self._flow.nodes.get(unit)
+        if not (node and isinstance(node.unit, Scheduled)):
+            log.warning("%s was triggered, but this flow has no such schedule.", unit)
+        elif problem := node.unit.trigger_problem():
+            log.warning("%s was triggered, but %s", unit, problem)
+        else:
+            schedule_of(node).trigger(time)
+            self._flow.drain()
 
     def _deliver(self, incoming: _Incoming) -> None:
         flow = self._flow
@@ -106,16 +139,17 @@ class ControlTopic:
             flow.failures.resolve(incoming.letter)
         flow.inject(target, [event], incoming.place)
 
-    def _read(self) -> tuple[list[_Incoming], int, int]:
+    def _read(self) -> tuple[list[_Incoming | _Trigger], int, int]:
         """The new events, how many letters were discarded, and the id of the last message."""
         store, name = self._flow.mode.store, self._flow.mode.name
-        events: list[_Incoming] = []
+        events: list[_Incoming | _Trigger] = []
         discarded, last = 0, self._last_fetched
         while messages := store.messages(self._topic, last, _MESSAGES_AT_ONCE):
             last = messages[-1].id
             for body in (unpack(message.body) for message in messages):
                 discarded += body.get("discarded", 0)
                 events += [_Incoming(*each) for each in body.get("events", ())]
+                events += [_Trigger(*each) for each in body.get("triggers", ())]
                 if ids := body.get("replay"):
                     events += [_from_letter(it) for it in store.dead_letters(name, ids) if it.port]
         return events, discarded, last

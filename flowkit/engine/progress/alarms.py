@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -11,7 +12,7 @@ from flowkit.engine.extensions import Workers
 from flowkit.engine.node import Node
 from flowkit.engine.state.timers import Timer, Timers
 from flowkit.model.protocols import Scheduled
-from flowkit.values import Event, check_fits, to_micros
+from flowkit.values import Event, check_fits, to_datetime, to_micros
 
 _TIMERS_PER_TURN = 1024
 
@@ -66,8 +67,16 @@ class ScheduleAlarm:
         self._due: int | None = None
         self._known = False
         self._changed = False
+        self._triggers = node.state.table("@triggers")
+        """The flow times of the extra ticks that were asked for, which go in time order too."""
 
     def next_due(self) -> int | None:
+        due = None if self._node.paused else self._next_scheduled()
+        if not self._triggers or not (self._known or self._node.paused):
+            return due
+        return min(self._triggers) if due is None else min(due, *self._triggers)
+
+    def _next_scheduled(self) -> int | None:
         if not (self._known or self._node.wants_pull):
             due = self._unit.next_due()
             self._due, self._known = None if due is None else to_micros(due), True
@@ -82,7 +91,22 @@ class ScheduleAlarm:
         self._known, self._changed = False, changed
         self._node.reschedule()
 
+    def trigger(self, at: int) -> None:
+        while at in self._triggers:
+            at += 1
+        self._triggers.save(at, True)
+        self._node.reschedule()
+
     def fire(self, until: int) -> None:
+        if self._triggers:
+            at = min(self._triggers)
+            if self._node.paused or self._due is None or at < self._due:
+                self._triggers.pop(at)
+                self._due = at
+                self._node.act(partial(self._unit.trigger, to_datetime(at)), None)
+                self.forget(changed=False)
+                return
+            until = min(until, at)
         assert self._due is not None
         missed = self._node.work.mode.clock.time_if_missed(self._due)
         self.until = until
@@ -110,12 +134,19 @@ class ScheduleAlarm:
     def origin_of(self, last: datetime) -> Origin:
         """For a batch of ticks. It has the time of the last, as no more come before that."""
         node = self._node
+        if node.paused:  # a triggered tick overtakes those that are held, so it has its own lane
+            return Origin((f"{node.name} (triggered)",))
         if self._due is None or node.work.mode.clock.time_if_missed(self._due) is None:
             return node.own_origin
         return Origin((node.name,), max(self._due, to_micros(last)))
 
     def waits_for_backlog(self) -> bool:
         return False
+
+
+def schedule_of(node: Node) -> ScheduleAlarm:
+    """The alarm of a `Scheduled` unit that is open."""
+    return next(alarm for alarm in node.alarms if isinstance(alarm, ScheduleAlarm))
 
 
 class PullAlarm:

@@ -50,11 +50,14 @@ class Upstream:
         return lanes
 
     def busy_lanes(self, time: int | None = None) -> list[Lane]:
-        """The lanes on which events are known to be on their way, at a flow time or else now."""
+        """The lanes on which events are known to be on their way, at a flow time or else now.
+
+        A paused source counts, or its silence would close the windows that it has yet to fill.
+        """
         return [
             lane
             for node in self.nodes
-            if node.busy and (time is None or (node.work_time or time) <= time)
+            if node.paused or (node.busy and (time is None or (node.work_time or time) <= time))
             for lane in _lanes_of(node)
         ]
 

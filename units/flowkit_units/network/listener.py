@@ -137,7 +137,7 @@ async def _hand_over(delivery: Delivery, route: Route) -> None:
         outcome.set_result("refused")
     match await asyncio.wrap_future(outcome):
         case "refused":
-            raise Refusal(503, "the flow is full or stopping. Send it again", _SEND_AGAIN)
+            raise Refusal(503, "the flow is full, paused or stopping. Send it again", _SEND_AGAIN)
         case "replayed":
             raise Refusal(
                 409, "this is a replay: a request with this signature was already accepted"

@@ -20,7 +20,7 @@ _SECONDS_FOR_ROOM = 1
 class Webhook(Unit):
     """Take events over HTTP: the JSON object that is POSTed is the event.
 
-    The answer is 202 once the event is in a checkpoint, and 503 while the flow is full.
+    The answer is 202 once the event is in a checkpoint, and 503 while the flow is full or paused.
     """
 
     port: Port = 8080

@@ -1,11 +1,11 @@
 """The settings that Scheduler and Generator share."""
 
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from flowkit import Duration, FieldName, Instant, Positive, Unit, Zone, instant, zone
-from flowkit_units.time.timetable import Timetable
+from flowkit_units.time.timetable import MICROSECOND, Timetable
 
 
 class TickSettings(Unit):
@@ -32,7 +32,7 @@ class TickSettings(Unit):
     limit: Positive | None = None
     """Stop after this many ticks. Those that `catch_up` skips count too."""
     catch_up: Literal["all", "latest", "none"] = "all"
-    """Which of the ticks missed while the flow was down to emit."""
+    """Which of the ticks missed while the flow was down or paused to emit."""
     catch_up_window: Duration | None = None
     """Skip missed ticks that are older than this."""
     jitter: Duration | None = None
@@ -73,6 +73,24 @@ class TickSettings(Unit):
 
     def endless(self) -> bool:
         return self.end is None and self.limit is None
+
+    def trigger_problem(self) -> str | None:
+        if not self.previous_field:
+            return None
+        return (
+            'its ticks close periods ("previous_field"), and an extra one would overlap them. '
+            'To do a period again, use "flowkit rerun".'
+        )
+
+    def ticks_near(self, start: datetime, end: datetime) -> list[datetime] | None:
+        timetable, shift = self.timetable(), MICROSECOND if self.previous_field else timedelta()
+        anchor = self.alignment() or (
+            start if self.start is None else self.read_instant(self.start)
+        )
+        after = next((times[0] for times, _ in timetable.chunks(start + shift, anchor)), None)
+        if after and after < end + shift:
+            return None
+        return [tick for tick in (timetable.before(start + shift, anchor), after) if tick]
 
     def read_instant(self, value: object) -> datetime:
         return instant(value, zone(self.timezone))

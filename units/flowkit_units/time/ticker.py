@@ -6,9 +6,9 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from flowkit import Event, Scheduled, check_storable, duration
+from flowkit import Event, Scheduled, check_storable, duration, zone
 from flowkit_units.time.series import NO_END, Cursor, Request, Series, TickRules
-from flowkit_units.time.tick_events import TickFields
+from flowkit_units.time.tick_events import TickFields, Ticks
 from flowkit_units.time.tick_settings import TickSettings, check_range
 from flowkit_units.time.tick_shards import TickShard, shard_from
 from flowkit_units.time.timetable import MICROSECOND
@@ -20,6 +20,7 @@ class Ticker(TickSettings, Scheduled):
     """Works through one series of ticks for each `do`. Only the last can have ticks ahead."""
 
     _series: Series | None = None
+    _last_triggered: datetime | None = None
 
     def endless(self) -> bool:
         return super().endless() and (self._series is None or self._series.until == NO_END)
@@ -65,8 +66,14 @@ class Ticker(TickSettings, Scheduled):
         if self._series is None or self.ctx.backfill:
             return
         self._follow_edits(self._series)
+        assert self.ctx.down_since
+        self.unpaused(self.ctx.down_since)
+
+    def unpaused(self, since: datetime) -> None:
+        if self._series is None:
+            return
         if self.catch_up != "all" or self.catch_up_window is not None:
-            self._drop_missed(self._series)
+            self._drop_missed(self._series, since)
         if not self.ctx.due:
             self._series.cursor.awaited = None  # what was missed says nothing about lateness
 
@@ -88,9 +95,8 @@ class Ticker(TickSettings, Scheduled):
         self._queue.save(0)
         self._series = Series(self._rules, request, cursor)
 
-    def _drop_missed(self, series: Series) -> None:
-        now, down = self.ctx.horizon(), self.ctx.down_since
-        assert down
+    def _drop_missed(self, series: Series, down: datetime) -> None:
+        now = self.ctx.horizon()
         window = None if self.catch_up_window is None else duration(self.catch_up_window)
         if self.catch_up == "none":
             window = self._rules.jitter + (_JUST_DUE if self.ctx.due else timedelta())
@@ -204,12 +210,25 @@ class Ticker(TickSettings, Scheduled):
                 series.cursor.awaited, self._lateness = None, (now - awaited).total_seconds()
         return False
 
+    def trigger(self, at: datetime) -> None:
+        """The tick has no number, and is never dated before one that has already left."""
+        earlier = filter(None, (self._last_tick, self._last_triggered))
+        self._last_triggered = at = max([at, *(tick + MICROSECOND for tick in earlier)])
+        times = [at.astimezone(zone(self.timezone))]
+        fields = (
+            self._queue[-1].fields if self._queue else {}
+        ) | self._rules.timetable.first_fields
+        [event] = self._names.events(Ticks(times, None, 0, None), fields)
+        if self.counter_field:
+            event[self.counter_field] = None
+        self.ctx.emit_ticks("out", [event], times)
+
     def _skip(self, series: Series) -> None:
         skipped = series.skip()
         self._queue.save(0)
         if skipped:
             self.ctx.count("skipped", skipped)
-            message = f"Skipped {skipped:,} of the ticks missed while the flow was down (catch_up)."
+            message = f"Skipped {skipped:,} of the ticks missed while down or paused (catch_up)."
             self.ctx.log(message, logging.WARNING)
 
     def flush(self) -> None:

@@ -45,6 +45,11 @@ class Timetable:
     def is_one_stride(self) -> bool:
         return len(self._entries) == 1 and _has(self._entries[0], "every")
 
+    @property
+    def first_fields(self) -> Event:
+        """The fields that the first entry adds to its ticks."""
+        return self._schedule.entries[0].fields if self._schedule else {}
+
     def without(self, places: Container[int]) -> "Timetable":
         kept = [entry for index, entry in enumerate(self._entries) if index not in places]
         return Timetable(kept, self._timezone, self._dialect)

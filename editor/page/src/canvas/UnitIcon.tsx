@@ -7,6 +7,7 @@ const ICONS = new Map<string, icon.LucideIcon>([
   ["Delay", icon.Hourglass],
   ["Map", icon.PencilLine],
   ["Filter", icon.Funnel],
+  ["Assert", icon.ShieldCheck],
   ["Switch", icon.Signpost],
   ["Split", icon.Split],
   ["Repeater", icon.Repeat],
