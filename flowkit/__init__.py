@@ -28,9 +28,9 @@ if TYPE_CHECKING:
     )
     from flowkit.model.limits import Limits, Positive
     from flowkit.model.lines import DecodedLines, Lines
-    from flowkit.model.protocols import Claim, Scheduled, Shard, TakesEncoded
+    from flowkit.model.protocols import AwaitsTicks, Claim, Scheduled, Shard, TakesEncoded
     from flowkit.model.registry import unit_class
-    from flowkit.model.state import EARLIEST, LATEST, DelayQueue, Queue, Table, Watermark
+    from flowkit.model.state import EARLIEST, LATEST, Cause, DelayQueue, Queue, Table, Watermark
     from flowkit.model.step import Assign, Divert, Feed, Keep, Operation, Remove, Step, TimeField
     from flowkit.model.unit import Unit
     from flowkit.store.address import DatabaseUrl
@@ -86,8 +86,10 @@ __all__ = [
     "LATEST",
     "Aggregation",
     "Assign",
+    "AwaitsTicks",
     "Call",
     "CallError",
+    "Cause",
     "Claim",
     "Context",
     "DatabaseUrl",

@@ -16,6 +16,10 @@ class Origin(NamedTuple):
     time: int | None = None
     """In a backfill or a catch-up, the flow time at which the event would have come in a live run.
     None means now."""
+    cause: bytes | None = None
+    """The id of the tick that it follows from."""
+    failed_at: str = ""
+    """The unit by whose `error` it left, until it gets back to that unit."""
     place: str = ""
     """For a dead letter that is being replayed, the file and line that it first came from."""
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 from flowkit.engine.batch import Batch, Origin
 from flowkit.engine.errors import Failure, Failures
@@ -20,7 +21,7 @@ class Dispatcher:
         self.work, self.failures = work, failures
         self.graph, self.mode, self.nodes = work.graph, work.mode, work.nodes
         self.optimizer = Optimizer()
-        self.completion = Completion(self._awaited_by)
+        self.completion = Completion(work, self._awaited_by)
         self.agenda = Agenda(work, self.completion)
         self._ordered = OrderedDelivery(work)
         self._laps = 0
@@ -50,11 +51,15 @@ class Dispatcher:
         reject = partial(self.failures.fail, source, "")
         return DecodedLines(lines, self.graph.limits.nesting, reject)
 
-    def inject(self, target: Endpoint, events: list[Event], place: str = "") -> None:
-        """Hand events from outside to an input, and see them through."""
+    def inject(self, target: Endpoint, events: list[Event], **inherited: Any) -> None:
+        """Hand events from outside to an input, and see them through.
+
+        A dead letter that is replayed has `inherited` parts of its origin.
+        """
         self.drain()
         time = self.mode.clock.flow_time() if self.mode.backfill else None
-        origin = Origin((target.unit,), time, place)
+        origin = Origin((target.unit,), time, **inherited)
+        self.completion.outcomes.reopen(origin.cause)
         singly = target in self._ordered.before_forks
         for part in ([event] for event in events) if singly else [events]:
             self._enqueue(self.nodes[target.unit], target.port, Batch.of(part, origin), 0)
@@ -65,7 +70,7 @@ class Dispatcher:
         work, deliveries = self.work, self.work.deliveries
         self._draining = True
         self._publish()
-        while deliveries or self._release_in_order():
+        while deliveries or self._release_in_order() or self._settle_causes():
             node, port, batch, self._laps = deliveries.popleft()
             if self._laps:
                 self._circling -= len(batch.events)
@@ -82,9 +87,8 @@ class Dispatcher:
     def _deliver(self, node: Node, port: str, batch: Batch) -> None:
         handle, live_only = node.handlers[port], node in self.agenda.live_only
         for origin, events in batch.parts():
-            node.origin = origin._replace(time=None) if live_only else origin
-            node.handling = events
-            node.note_input(len(events), node.origin)
+            arriving = origin._replace(time=None) if live_only else origin
+            node.origin, node.handling = node.note_input(len(events), arriving), events
             handle(events)
         node.origin, node.handling = node.own_origin, None
 
@@ -97,7 +101,8 @@ class Dispatcher:
                 work.outbox.append(port)
                 continue
             batch = port.pending.take()
-            port.count += len(batch.events)
+            for origin, count in batch.runs:
+                port.add_count(count, origin)
             port.node.touch()
             if port.in_order:
                 ordered.add(port, batch, self._laps)
@@ -122,6 +127,15 @@ class Dispatcher:
             if not self.work.deliveries:
                 self._publish()
         return True
+
+    def _settle_causes(self) -> bool:
+        """Act on the causes that have ended or passed a Barrier. Say if that gave deliveries."""
+        while self.work.ledger.touched:
+            self.completion.outcomes.settle()
+            self._publish()
+            if self._release_in_order():
+                return True
+        return False
 
     def _awaited_by(self) -> Iterator[Node]:
         yield from (delivery[0] for delivery in self.work.deliveries)
@@ -164,4 +178,4 @@ class Dispatcher:
     def _keep(self, node: Node, port: str, batch: Batch, reason: str, exception: str) -> None:
         for origin, events in batch.parts():
             for event in events:
-                self.failures.keep(node, port, Failure(event, reason, exception), origin)
+                self.failures.reject(node, port, Failure(event, reason, exception), origin)

@@ -10,12 +10,12 @@ from flowkit.engine.calls.queue import CallQueue
 from flowkit.engine.clock import SECOND, VirtualClock
 from flowkit.engine.control.control_topic import ControlTopic
 from flowkit.engine.control.thread_queue import ThreadQueue
+from flowkit.engine.control.waiting import Sleeper, Waiters
 from flowkit.engine.dispatch import Dispatcher
 from flowkit.engine.extensions import Workers
 from flowkit.engine.node import Listening, Node
 from flowkit.engine.progress.alarms import PullAlarm
 from flowkit.engine.state.checkpoints import SECONDS_UNDER_LOAD
-from flowkit.engine.waiting import Sleeper, Waiters
 from flowkit.model.state import LATEST
 from flowkit.values import to_micros
 
@@ -170,6 +170,8 @@ class Driver:
 
     def _fire_alarms(self) -> bool:
         fired, horizon = False, self._clock.horizon()
+        self.flow.agenda.fire_reminders(horizon)
+        self.flow.drain()
         for node, due, until in self.flow.agenda.take_due(horizon):
             if self._clock.time_if_missed(due) is not None:
                 until = self.flow.optimizer.fast_forward(node, due, until, horizon)

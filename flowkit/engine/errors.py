@@ -3,13 +3,16 @@
 import logging
 import time
 import traceback
+from datetime import datetime
 from typing import Any, NamedTuple
 
 from flowkit.engine.batch import Batch, Origin
 from flowkit.engine.node import Node, Worklist
+from flowkit.engine.state.history import Cause
 from flowkit.model.lines import DecodedLines, place
+from flowkit.model.protocols import Scheduled
 from flowkit.store import DeadLetter
-from flowkit.values import Event, RunError, check_storable, describe_error, unpack
+from flowkit.values import Event, RunError, check_storable, describe_error, to_micros, unpack
 
 log = logging.getLogger("flowkit")
 
@@ -27,6 +30,7 @@ class Failure(NamedTuple):
     exception: str
     place: str = ""
     """The file and line that the event came from, if known."""
+    cause: bytes | None = None
 
     def as_event(self, unit: str) -> Event:
         return {**self.event, "error": self.error, "exception": self.exception, "error_unit": unit}
@@ -91,14 +95,22 @@ class Failures:
         """Send a failure out by `error`, and keep it if nothing is linked there."""
         failure = failure._replace(error=self._variables.scrub(failure.error))
         errors, origin = node.ports["error"], self._when_it_failed(origin)
-        errors.emit([failure.as_event(node.name)], origin)
+        errors.emit([failure.as_event(node.name)], origin._replace(failed_at=node.name))
         if not errors.targets:
-            self.keep(node, port, failure, origin)
+            self.reject(node, port, failure, origin)
+        elif cause := self._work.ledger.fail(
+            origin.cause, node.name, failure.exception, failure.error
+        ):
+            cause.handled += 1
 
-    def keep(self, node: Node, port: str, failure: Failure, origin: Origin) -> None:
+    def reject(self, node: Node, port: str, failure: Failure, origin: Origin) -> None:
         """Make a dead letter."""
+        if cause := self._work.ledger.fail(
+            origin.cause, node.name, failure.exception, failure.error
+        ):
+            cause.count_letter(self._tick_time(cause, failure.event), 1)
         event, checkpoints = failure.as_event(node.name), self._work.checkpoints
-        failure = failure._replace(place=failure.place or origin.place)
+        failure = failure._replace(place=failure.place or origin.place, cause=origin.cause)
         self.made += 1
         self.kept += 1
         checkpoints.record.dead_letters += 1
@@ -117,12 +129,22 @@ class Failures:
         """A failure in a catch-up happens now, so alerts and retries after it take real time."""
         return origin if origin.time is None or self._mode.backfill else origin._replace(time=None)
 
-    def resolve(self, letter: int) -> None:
+    def resolve(self, letter: int, key: bytes | None, event: Event) -> None:
         """Delete a dead letter with the checkpoint that holds the effects of its replay."""
         checkpoints = self._work.checkpoints
         checkpoints.next.resolved.append(letter)
         checkpoints.record.dead_letters = max(0, checkpoints.record.dead_letters - 1)
         self.kept -= 1
+        if cause := self._work.ledger.change(key):
+            cause.count_letter(self._tick_time(cause, event), -1)
+
+    def _tick_time(self, cause: Cause, event: Event) -> int | None:
+        """Which tick of a range a failed event follows from, if it still has that tick's time."""
+        unit = self._graph.units.get(cause.unit)
+        time = event.get(unit.clock_field() or "") if isinstance(unit, Scheduled) else None
+        if cause.first is None or not (isinstance(time, datetime) and time.tzinfo):
+            return None
+        return to_micros(time) if cause.first <= to_micros(time) <= cause.time else None
 
     def _lacks_a_result(self, node: Node, error: BaseException) -> bool:
         """In a dry run a call gives no result, so its absence is no fault of the flow."""

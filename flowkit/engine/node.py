@@ -17,11 +17,12 @@ from flowkit.engine.batch import Batch, BatchBuilder, Lane, Origin
 from flowkit.engine.mode import Mode
 from flowkit.engine.state.checkpoints import Checkpoints
 from flowkit.engine.state.format import SUMMARIES, type_name
+from flowkit.engine.state.ledger import Ledger
 from flowkit.engine.state.queue import Codec, DurableQueue
 from flowkit.engine.state.unit_state import Summary, UnitState
 from flowkit.model.graph import Graph
 from flowkit.model.hooks import defines, methods
-from flowkit.model.protocols import Scheduled
+from flowkit.model.protocols import AwaitsTicks, Scheduled
 from flowkit.model.state import Span
 from flowkit.model.step import Operation, Step
 from flowkit.model.unit import Unit
@@ -42,6 +43,7 @@ class Worklist:
     graph: Graph
     mode: Mode
     checkpoints: Checkpoints
+    ledger: Ledger
     nudge: Callable[[], None]
     """Tells the driver that there is something to do."""
     nodes: dict[str, "Node"] = field(default_factory=dict)
@@ -80,6 +82,10 @@ class Port:
                 self.node.work.outbox.append(self)
                 self.node.work.nudge()
             self.pending.extend(events, origin)
+
+    def add_count(self, count: int, origin: Origin) -> None:
+        self.count += count
+        self.node.work.ledger.count(origin.cause, self.node.name, self.name, count)
 
     def observe(
         self, on_events: Callable[[list[Event]], object], on_change: Callable[[], None]
@@ -170,6 +176,9 @@ class Node:
         self.wants_pull = False
         self.listening = Listening.NO
         self.alarms: list[Alarm] = []
+        self.reminders: list[Alarm] = []
+        """Alarms that fire on time whatever else the unit is waiting for."""
+        self.may_emit: Callable[[], bool] | None = None
         self.due: int | None = None
         """When the first of the alarms that keep the run going fires."""
         self.calls: Calls | None = None
@@ -211,7 +220,8 @@ class Node:
 
     # Input and work of its own
 
-    def note_input(self, count: int, origin: Origin) -> None:
+    def note_input(self, count: int, origin: Origin) -> Origin:
+        """Count events in, and return the origin of what follows from them."""
         self.received += count
         self.input_time = origin.time
         self.fed_by.add(origin.lane)
@@ -219,6 +229,13 @@ class Node:
         if self.dormant:
             self.dormant = False
             self.reschedule()
+        if origin.cause is None:
+            return origin
+        is_barrier = bool(origin.failed_at) and isinstance(self.unit, AwaitsTicks)
+        return self.work.ledger.arrive(origin, self.name, count, is_barrier=is_barrier)
+
+    def hold(self, origin: Origin, count: int, *, timed: bool = False) -> None:
+        self.work.ledger.hold(origin.cause, self.name, count, timed=timed)
 
     def act(self, hook: Callable[[], object], time: int | None) -> None:
         """Let the unit do something of its own accord, at a flow time or else now."""
@@ -294,6 +311,8 @@ class Node:
 
     def has_room(self) -> bool:
         """Whether the queues downstream let this unit emit."""
+        if self.may_emit and not self.may_emit():
+            return False
         full = [node for node in self._queues_downstream if node.full]
         if full and self.full:  # two full queues on one cycle must not wait for each other
             return self.work.graph.upstream(self.name).issuperset(node.name for node in full)
@@ -356,6 +375,7 @@ class Node:
             self._committing -= 1
             origin, (port, events) = self.after_commit.entries[0]
             self.after_commit.discard_first()
+            self.hold(origin, -1)
             self.ports[port].emit(events, origin)
 
     def status(self) -> Event:

@@ -11,6 +11,7 @@ from typing import Any
 from reactivex.abc import DisposableBase
 
 from flowkit.engine.clock import SECOND
+from flowkit.engine.control.waiting import Sleeper
 from flowkit.engine.dispatch import Dispatcher
 from flowkit.engine.driver import SECONDS_FOR_CALLS_TO_END, Driver
 from flowkit.engine.errors import Failures, explained
@@ -19,9 +20,9 @@ from flowkit.engine.mode import Mode, Result
 from flowkit.engine.node import Listening, Node, Worklist
 from flowkit.engine.state.checkpoints import Checkpoints
 from flowkit.engine.state.format import Record
+from flowkit.engine.state.ledger import Ledger
 from flowkit.engine.state.resume import Start, find_start
 from flowkit.engine.units import open_unit, start_units
-from flowkit.engine.waiting import Sleeper
 from flowkit.model.graph import Endpoint, Graph
 from flowkit.values import Event, FlowError, RunError, describe_error, pack, to_datetime
 
@@ -49,7 +50,8 @@ class Run:
         self.checkpoints = Checkpoints(
             mode, Record.begin(graph, mode.clock.flow_time()), sleeper.nudge
         )
-        work = Worklist(graph, mode, self.checkpoints, sleeper.nudge)
+        self.ledger = Ledger(graph, mode, self.checkpoints)
+        work = Worklist(graph, mode, self.checkpoints, self.ledger, sleeper.nudge)
         self.nodes = work.nodes
         self.nodes |= {
             name: Node(work, name, x.with_attributes()) for name, x in graph.units.items()
@@ -150,13 +152,15 @@ class Run:
 
     async def _execute(self) -> Result:
         mode, driver = self.mode, self.driver
-        is_over = mode.durable and self.restore().is_over
+        start = self.restore() if mode.durable else None
         if not self.opened:
             self.open_units()
-        if not await driver.control_topic.fetch() and is_over:
+        if not await driver.control_topic.fetch() and start and start.is_over:
             return self._result(finished=True)
         if self.previous and not (self.previous.finished or mode.replay):
             self._announce_resume(self.previous.flow_time)
+        if start and start.lost != set():
+            self.ledger.abandon(start.lost)
         self._delete_stale_spools()
         await driver.workers.start()
         start_units(driver, self.previous)

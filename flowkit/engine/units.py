@@ -14,11 +14,12 @@ from flowkit.engine.node import Listening, Node
 from flowkit.engine.progress.alarms import PullAlarm
 from flowkit.engine.state.format import Record
 from flowkit.engine.state.migration import migrate
-from flowkit.engine.steps import run_operations
 from flowkit.model.call import Call
 from flowkit.model.hooks import handlers_of
+from flowkit.model.protocols import AwaitsTicks
 from flowkit.model.state import LATEST
 from flowkit.model.step import Step
+from flowkit.model.step_runner import run_operations
 from flowkit.values import Event, RunError, to_micros
 
 
@@ -44,6 +45,8 @@ def open_unit(
             node.handlers["in"] = calls.accept
         elif isinstance(node.unit, Step):
             node.handlers["in"] = partial(_run_step, node, node.unit, failures)
+        if isinstance(node.unit, Call | AwaitsTicks):
+            driver.flow.completion.outcomes.tracking.add(node.name)
         node.restore_after_commit_queue()
         unit.open()
     except RunError:
@@ -110,6 +113,10 @@ def start_units(driver: Driver, previous: Record | None) -> None:
     flow.completion.start(nodes)
     for node in flow.nodes.values():
         node.touch()
+        for origin, _ in (entry for queue in node.queues for entry in queue.entries):
+            flow.work.ledger.change(origin.cause)  # so that it counts as under way
+    for calls in driver.calls.values():
+        calls.resume()
     driver.control_topic.pause.start(previous.flow_time if previous else None)
     for node in nodes:
         _begin_or_resume(node)

@@ -9,7 +9,7 @@ from typing import Any, Literal, Protocol, TypeVar
 from flowkit.expressions import Expression, Template
 from flowkit.model.limits import Limits
 from flowkit.model.lines import Lines
-from flowkit.model.state import DelayQueue, Queue, Span, Table, Watermark
+from flowkit.model.state import Cause, DelayQueue, Queue, Span, Table, Watermark
 from flowkit.values import Event
 
 V = TypeVar("V")
@@ -102,9 +102,6 @@ class ForSources(Protocol):
     def emit_lines(self, port: str, lines: Lines) -> int:
         """Emit an event per line, and count them. Blank lines are skipped, and bad ones fail."""
 
-    def emit_ticks(self, port: str, events: list[Event], times: Sequence[datetime]) -> None:
-        """For a `Scheduled` unit: emit events, each with its instant at the same index."""
-
     def horizon(self) -> datetime:
         """The instant up to which work is due: now, or with `due` the time of the launch."""
 
@@ -139,8 +136,8 @@ class ForWriters(Protocol):
         """Add a message to the next checkpoint."""
 
     def after_earlier_events(self, queue: Queue[V], callback: Callable[[V], object]) -> None:
-        """From `open`: pop each item of a queue, and call back with it, once the events that were
-        waiting upstream when it was added have come through."""
+        """From `open`: pop each item of a queue, and call back with it, once nothing of its
+        cause is left upstream, and the events that were waiting there have come through."""
 
     def upstream_failed(self) -> bool:
         """Whether, in this run, some unit upstream has given errors and nothing else."""
@@ -153,9 +150,17 @@ class ForHolders(Protocol):
         """One of this unit's queues. Items may be dataclasses."""
 
     def delay_queue(
-        self, name: str, on_due: Callable[[Event, str | None, Any], object]
+        self,
+        name: str,
+        on_due: Callable[[Event, str | None, Any], object],
+        *,
+        holds_events: bool = True,
     ) -> DelayQueue:
-        """One of this unit's delay queues. `on_due` gets each event with its key and its note."""
+        """One of this unit's delay queues. `on_due` gets each event with its key and its note.
+
+        Unless it `holds_events` on their way, its entries are mere reminders: they fire on the real
+        clock, wait for nothing else, and keep neither a tick nor the run from ending.
+        """
 
     def table_names(self) -> list[str]:
         """The tables that this unit has, including those of earlier invocations."""
@@ -180,7 +185,47 @@ class ForHolders(Protocol):
         """Keep watermarks downstream from passing the events that the unit holds for a time."""
 
 
-class Context(Basics, ForSources, ForWriters, ForHolders, Protocol):
+class ForCauses(Protocol):
+    """Each event follows from a cause, such as a tick. Queues and calls carry that along."""
+
+    def cause(self) -> Cause | None:
+        """That of the events being handled. Events from outside, as from a Webhook, have none."""
+
+    def track_ticks(self) -> None:
+        """From `open`: have each tick that reaches this unit, or starts here, be its own cause."""
+
+    def begin_cause(self, event: Event, port: str = "", after: str | None = None) -> None:
+        """Have what this hook emits from here on follow from a new cause, with this as its tick.
+
+        For the outcome of an earlier tick, give the port and the id of that tick's cause.
+        """
+
+    def emit_ticks(
+        self, port: str, events: list[Event], times: Sequence[datetime], recipe: Any = None
+    ) -> list[str]:
+        """For a `Scheduled` unit: emit ticks, and return the ids of their causes.
+
+        With a `recipe` for `ticks_in`, they may share one cause.
+        """
+
+    def note_ticks(
+        self, first: datetime, last: datetime, size: int, recipe: Any, *, skipped: bool = False
+    ) -> None:
+        """Put ticks in the history that are skipped, or that a worker is about to deliver."""
+
+    def ticks_under_way(self) -> int:
+        """How many of this unit's ticks are running or wait for a retry."""
+
+    def hold_cause(self) -> bytes | None:
+        """Keep the current cause open, for an event that goes into a table. Store what it gives."""
+
+    def release_cause(self, held: bytes | None) -> None: ...
+
+    def adopt_cause(self, held: bytes | None) -> bytes | None:
+        """Have what is emitted next follow from a held cause. Returns the one that it replaces."""
+
+
+class Context(Basics, ForSources, ForWriters, ForHolders, ForCauses, Protocol):
     """A unit's `self.ctx`. Use it on the engine's thread only."""
 
     has_workers: bool

@@ -15,6 +15,7 @@ from flowkit.model.call import Call
 from flowkit.model.graph import Endpoint, Graph, Link, find_input, find_output
 from flowkit.model.hooks import methods, misdeclared_hooks
 from flowkit.model.limits import Limits
+from flowkit.model.placement import placement_problems
 from flowkit.model.protocols import Claim
 from flowkit.model.settings import SettingsReader, defaults_of, settings_of
 from flowkit.model.unit import Unit
@@ -75,7 +76,7 @@ class _Checker:
         if self.problems:
             raise FlowError(self.problems, draft.subject or draft.name)
         self._settle_autostart({link.target for link in links} | {on_error})
-        return Graph(
+        graph = Graph(
             name=draft.name,
             folder=draft.folder,
             units=self.units,
@@ -87,6 +88,9 @@ class _Checker:
             warnings=self.warnings,
             clock_readers=frozenset(self.reader.clock_readers),
         )
+        if misplaced := list(placement_problems(graph)):
+            raise FlowError(misplaced, draft.subject or draft.name)
+        return graph
 
     def _overrides(self) -> dict[str, Any]:
         overrides = {}

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from flowkit.expressions import Variables
 from flowkit.model.limits import Limits
+from flowkit.model.protocols import Scheduled
 from flowkit.model.unit import Unit
 from flowkit.values import Problem, did_you_mean
 
@@ -77,6 +78,33 @@ class Graph:
         """The unit that `on_error` names, and those after it."""
         alert = self.on_error
         return {alert.unit} | self.downstream(alert.unit) if alert else set()
+
+    def reached_by_cause(self, unit: str, port: str = "") -> set[str]:
+        """The units that events can reach which follow from a unit's ticks, or from one port's.
+
+        A schedule begins causes of its own, so they go no further than that.
+        """
+
+        def onward(name: str) -> list[str]:
+            stops = isinstance(self.units[name], Scheduled)
+            return [] if stops else self._successors.get(name, [])
+
+        if not port and isinstance(self.units[unit], Scheduled):
+            port = "out"
+        first = {x.target.unit for x in self.leaving[unit] if port in ("", x.source.port)}
+        return first | reachable(first, onward)
+
+    def outcome_feeds(self, unit: str) -> set[str]:
+        """The units whose work decides what reaches this one from a schedule's `done`."""
+        schedules = {
+            link.source.unit
+            for name in self.upstream(unit) | {unit}
+            for link in self.arriving[name]
+            if isinstance(self.units[link.source.unit], Scheduled)
+            and link.source.port not in ("out", "error")
+        }
+        deciding = {name for each in schedules for name in self.reached_by_cause(each)}
+        return deciding - self.downstream(unit) if deciding else deciding
 
     def closes_cycle(self, link: Link) -> bool:
         return self.order[link.target.unit] <= self.order[link.source.unit]

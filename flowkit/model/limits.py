@@ -28,5 +28,7 @@ class Limits(msgspec.Struct, frozen=True):
     """How many keys one of a unit's tables, or its timers, may hold."""
     dead_letters: Positive = 100_000
     """How many dead letters are kept before the run stops."""
+    history: Positive = 100_000
+    """How many of each Scheduler's newest ticks the history keeps."""
     laps: Positive = 1_000
     """How often an event may circle a cycle in one turn."""

@@ -1,7 +1,7 @@
 """Groups of hooks for units that do more than turn events into events.
 
 `Producer`, `Writer` and `Parallel` are part of every `Unit`, so a unit just defines the methods
-that it needs. `Scheduled` and `TakesEncoded` are opted into, by naming them as a base class.
+that it needs. The others are opted into, by naming them as a base class.
 """
 
 from collections.abc import Iterable, Iterator
@@ -129,6 +129,27 @@ class Scheduled:
         Otherwise, or if that is not known, None. Asked before `open`.
         """
         return None
+
+    def may_tick(self, missed: bool) -> bool:
+        """Whether the event that is due can be emitted now. Asked in every turn until it can."""
+        return True
+
+    def tick_ended(self, cause: str, tick: Event, state: str, seconds: float) -> None:
+        """React to a tick's outcome, and again if a replay mends it. See `ctx.track_ticks`."""
+
+    def ticks_in(
+        self, recipe: Any, first: datetime, last: datetime, skip: int
+    ) -> Iterator[tuple[datetime, Event]]:
+        """The ticks of a range in the history, less the first `skip`. The unit is not open."""
+        return iter(())
+
+
+class AwaitsTicks:
+    """For a unit that acts once for each tick, when nothing of that tick is left upstream."""
+
+    def tick_complete(self, tick: Event, arrived: int, failures: int, again: bool) -> bool:
+        """Return False to be called `again` after a replay of the tick's dead letters."""
+        raise NotImplementedError
 
 
 class TakesEncoded:

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator
 from datetime import datetime
-from typing import Any, Protocol, TypeVar, overload
+from typing import Any, NamedTuple, Protocol, TypeVar, overload
 
 from flowkit.values import Event
 
@@ -14,6 +14,16 @@ EARLIEST, LATEST = -(2**62), 2**62
 
 Span = tuple[int, int]
 """The lowest and the highest position of the things that are held, in the order of release."""
+
+
+class Cause(NamedTuple):
+    """One attempt at the tick that an event follows from, or at a range of ticks that share it."""
+
+    id: str
+    unit: str
+    first: datetime
+    last: datetime
+    size: int
 
 
 class Table(Protocol[V]):

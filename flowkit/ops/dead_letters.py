@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from flowkit.api.launch import BACKFILL
 from flowkit.engine.control.control_topic import post_discarded, post_letters, post_replay
-from flowkit.engine.errors import read_failure
+from flowkit.engine.errors import Failure, read_failure
 from flowkit.expressions import mask
 from flowkit.model.graph import Graph
 from flowkit.ops.operating import backfills_of
@@ -36,11 +36,17 @@ def listed(
             "unit": letter.unit,
             "port": letter.port,
             "backfill": owner.removeprefix(name).removeprefix(BACKFILL) or None,
-            **mask(read_failure(letter)._asdict()),
+            **_shown(read_failure(letter)),
         }
         for owner, letters in _chosen(store, name, ids, limit).items()
         for letter in letters
     ]
+
+
+def _shown(failure: Failure) -> dict[str, Any]:
+    facts: dict[str, Any] = mask(failure._asdict())
+    del facts["cause"]
+    return facts
 
 
 def discard(store: Store, name: str, ids: Collection[str] | None = None) -> int:

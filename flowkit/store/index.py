@@ -20,3 +20,11 @@ class Index:
     ) -> list[tuple[bytes, bytes]]:
         """The entries from `start` to before `stop`, in order: all, or the first `limit`."""
         return self._database.run(lambda c: rows.scan(c, self._flow, start, stop, limit, backwards))
+
+    def key_at(
+        self, start: bytes, stop: bytes, place: int, *, backwards: bool = False
+    ) -> bytes | None:
+        """The key at a place, counted from 0, among those from `start` to before `stop`."""
+        return self._database.run(
+            lambda c: rows.key_at(c, self._flow, start, stop, place, backwards)
+        )

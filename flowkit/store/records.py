@@ -53,6 +53,8 @@ class Checkpoint:
     """Prefixes whose entries are first deleted from the flow's index."""
     index: dict[bytes, bytes | None] = field(default_factory=dict)
     """Entries of the flow's index, with keys of up to 200 bytes. None deletes."""
+    other_indexes: dict[str, dict[bytes, bytes | None]] = field(default_factory=dict)
+    """Entries of indexes that several runs write to, by the name of the flow that has each."""
     messages: list[tuple[str, bytes]] = field(default_factory=list)
     """Topic and body of each message to publish."""
     consumed: list[tuple[str, int]] = field(default_factory=list)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 
 from flowkit.store.database import Connection, in_clauses
 from flowkit.store.records import Checkpoint, Row
-from flowkit.store.schema import END, SEPARATOR, decode, encode, in_parts, joined
+from flowkit.store.schema import END, SEPARATOR, decode, digest, encode, in_parts, joined
 
 # A longer name is cut to this length and followed by its hash. The full name is then stored in
 # front of the value.
@@ -35,6 +35,9 @@ def _changes(flow: bytes, checkpoint: Checkpoint) -> dict[bytes, bytes | None]:
     changes: dict[bytes, bytes | None] = {flow: checkpoint.record}
     index = flow + END
     changes.update({index + key: value for key, value in checkpoint.index.items()})
+    for other, entries in checkpoint.other_indexes.items():
+        index = digest(other) + END
+        changes.update({index + key: value for key, value in entries.items()})
     for unit, table, key, value in checkpoint.rows:
         name = SEPARATOR.join((encode(unit), encode(table), encode(key)))
         if len(name) <= _LONGEST_NAME:
@@ -66,19 +69,25 @@ def _decoded(name: bytes, data: bytes) -> Row:
     return decode(unit), decode(table), decode(key), data
 
 
+def key_at(
+    connection: Connection, flow: bytes, start: bytes, stop: bytes, place: int, backwards: bool
+) -> bytes | None:
+    index = flow + END
+    found = connection.scalar(
+        "SELECT id FROM flowkit_rows WHERE id >= ? AND id < ? AND part = 0 "
+        f"ORDER BY id {'DESC' * backwards} LIMIT 1 OFFSET ?",
+        *(index + start, index + stop, place),
+    )
+    return None if found is None else bytes(found[len(index) :])
+
+
 def scan(
     connection: Connection, flow: bytes, start: bytes, stop: bytes, limit: int, backwards: bool
 ) -> list[tuple[bytes, bytes]]:
+    if limit and (edge := key_at(connection, flow, start, stop, limit - backwards, backwards)):
+        start, stop = (edge, stop) if backwards else (start, edge)
     index = flow + END
     low, high = index + start, index + stop
-    if limit:
-        edge = connection.scalar(
-            "SELECT id FROM flowkit_rows WHERE id >= ? AND id < ? AND part = 0 "
-            f"ORDER BY id {'DESC' * backwards} LIMIT 1 OFFSET ?",
-            *(low, high, limit - backwards),
-        )
-        if edge is not None:
-            low, high = (edge, high) if backwards else (low, edge)
     found = joined(connection.select(_BETWEEN, low, high))
     entries = [(row_id[len(index) :], data) for row_id, data in found]
     return entries[::-1] if backwards else entries

@@ -17,6 +17,7 @@ from flowkit.engine.clock import FakeClock
 from flowkit.engine.mode import Mode, Result
 from flowkit.model.graph import Endpoint, Graph
 from flowkit.model.unit import Unit
+from flowkit.ops.history import History
 from flowkit.store import open_store
 from flowkit.values import Event, duration, instant, to_micros
 
@@ -79,6 +80,11 @@ class Bench:
         node = self._engine.run.nodes[unit or self._graph.name]
         return {**node.counts(), **node.methods.status()}
 
+    def history(self, *, failed: bool = False) -> list[Event]:
+        """Each tick so far with its outcome, oldest first, as `flowkit history --json` has it."""
+        ticks = History(self._graph, self._engine.store, self._graph.name).newest(failed=failed)
+        return [tick.facts() for tick in ticks][::-1]
+
     def close(self) -> None:
         self._closer()
 
@@ -105,15 +111,13 @@ class _Engine:
         self.collected: defaultdict[Endpoint, list[Event]] = defaultdict(list)
         self.earlier_letters: list[Event] = []
         self._loop = asyncio.new_event_loop()
-        self._store = open_store(":memory:")
+        self.store = open_store(":memory:")
         self._spools = tempfile.TemporaryDirectory(prefix="flowkit-")
 
     def start(self, graph: Graph) -> None:
         self.run = new_run(
             graph,
-            Mode(
-                self._store, True, graph.name, Path(self._spools.name), self.clock, held_open=True
-            ),
+            Mode(self.store, True, graph.name, Path(self._spools.name), self.clock, held_open=True),
         )
         for name, unit in graph.units.items():
             for output in (Endpoint(name, port) for port in unit.output_ports()):
@@ -147,5 +151,5 @@ class _Engine:
         with suppress(AttributeError, RuntimeError):  # it never started, or Python is exiting
             self.kill()
         self._loop.close()
-        self._store.close()
+        self.store.close()
         self._spools.cleanup()

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from flowkit_units.shape.switch import Switch
     from flowkit_units.sql.query import SqlQuery
     from flowkit_units.sql.sink import TableSink
+    from flowkit_units.time.barrier import Barrier
     from flowkit_units.time.delay import Delay
     from flowkit_units.time.generator import Generator
     from flowkit_units.time.scheduler import Scheduler
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Assert",
+    "Barrier",
     "Command",
     "Dedupe",
     "Delay",

@@ -27,6 +27,13 @@ def _keyed(unit: Unit, old: OldTables) -> None:
     _watermark(old)
 
 
+def _join(unit: Unit, old: OldTables) -> None:
+    """An entry now ends with its event's cause, which these events lack."""
+    for rows in old.get("entries", {}).values():
+        for entry in rows[1] if len(rows) > 1 else ():
+            entry.append(None)
+
+
 def _window(unit: Unit, old: OldTables) -> None:
     has_panes = old.get("layout", {}).get("", {}).get("size")
     for number, cells in _journals(old.pop("cells", {})).items():
@@ -109,6 +116,7 @@ def _in_order(numbered: dict[str, Any]) -> list[Any]:
 
 _BY_CLASS: dict[str, Callable[[Unit, OldTables], None]] = {
     **dict.fromkeys(("Expiring", "Reducer", "Lookup"), _keyed),
+    "Join": _join,
     "Window": _window,
     "Delay": _delay,
     "Ticker": _ticker,

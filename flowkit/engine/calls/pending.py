@@ -36,6 +36,7 @@ class PendingCall:
     """What the last attempt returned or raised."""
     passed_on: int = 0
     """How many of its spooled events have been emitted."""
+    awaits_retry: bool = False
     seconds: float = 0
     """What its attempts, and the waits between them, would have added to flow time if live."""
 

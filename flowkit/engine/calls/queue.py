@@ -87,7 +87,15 @@ class CallQueue:
                 break
             some = events[start : start + unit.batch_size]
             self._in_order.push(origin, call := PendingCall(some, [(origin, len(some))]))
+            self._node.hold(origin, len(some))
             self._count_in(call)
+
+    def resume(self) -> None:
+        """Have the causes of the restored calls count as under way."""
+        for call in self._in_order:
+            self._note_retry(call, waits=call.phase is Phase.WAITING and call.attempts > 0)
+            for origin, _ in call.runs:
+                self._work.ledger.change(origin.cause)
 
     def count_as_missed(self, down_since: int) -> None:
         """After a resume: go on from when the flow went down, ahead of all that it then missed."""
@@ -164,6 +172,7 @@ class CallQueue:
         if fitting := events[: max(0, self._unit.batch_size - len(last.events))]:
             last.events += fitting
             last.runs.append((origin, len(fitting)))
+            self._node.hold(origin, len(fitting))
             self._size += len(fitting)
             self._in_order.save(-1)
         return events[len(fitting) :]
@@ -223,6 +232,7 @@ class CallQueue:
                 for event in events:
                     self._guarded(hook, event, call.outcome)
             start += len(events)
+            node.hold(origin, -len(events))
 
     def _release_batch(self, events: list[Event], rejected: dict[int, Exception], at: int) -> None:
         """`at` is the index of the first of these events in the call."""
@@ -245,6 +255,7 @@ class CallQueue:
         if not events or spool.path is None:
             self._node.origin = origin
             self._guarded(self._unit.streamed, call.events[0], spool.count)
+            self._node.hold(origin, -1)
             if spool.path:
                 self._work.checkpoints.after_commit.append(spool.delete)
             self._see_through(time, 1)
@@ -271,6 +282,7 @@ class CallQueue:
                 self.next_start = min(start, self.next_start or start)
             else:
                 self._attempts.book(now)
+                self._note_retry(slot.call, waits=False)
                 slot.call.phase = Phase.RUNNING
                 slot.task = asyncio.create_task(self._attempt(slot))
                 self.running += 1
@@ -295,9 +307,16 @@ class CallQueue:
             self._work.nudge()
         if slot.call.phase is Phase.WAITING:
             self._node.counters["retries"] += 1
+            self._note_retry(slot.call, waits=True)
             self._in_order.save(next(n for n, x in enumerate(self._in_order) if x is slot.call))
         else:
             self._slots.remove(slot)
+
+    def _note_retry(self, call: PendingCall, *, waits: bool) -> None:
+        if call.awaits_retry != waits:
+            call.awaits_retry = waits
+            for origin, count in call.runs:
+                self._work.ledger.await_retry(origin.cause, count if waits else -count)
 
 
 def _no_earlier(origin: Origin, time: int | None) -> Origin:

@@ -32,6 +32,7 @@ class _Incoming(NamedTuple):
     place: str = ""
     letter: int | None = None
     """The id of the flow's own dead letter that this replays."""
+    cause: bytes | None = None
 
 
 class _Trigger(NamedTuple):
@@ -52,7 +53,11 @@ def post_event(store: Store, name: str, target: Endpoint, event: Event) -> None:
 
 def post_letters(store: Store, name: str, letters: Iterable[DeadLetter]) -> None:
     """Leave the events of another instance's dead letters for the units that failed."""
-    _post(store, name, events=[_from_letter(each)._replace(letter=None) for each in letters])
+    _post(
+        store,
+        name,
+        events=[_from_letter(each)._replace(letter=None, cause=None) for each in letters],
+    )
 
 
 def post_replay(store: Store, name: str, letter_ids: Iterable[int]) -> None:
@@ -130,14 +135,19 @@ class ControlTopic:
             if incoming.letter is None and flow.nodes:
                 anyone = next(iter(flow.nodes.values()))
                 reason = f"cannot deliver to {incoming.target}: {error}"
-                flow.failures.keep(anyone, "", Failure(event, reason, "ValueError"), anyone.origin)
+                flow.failures.reject(
+                    anyone, "", Failure(event, reason, "ValueError"), anyone.origin
+                )
             return
         if incoming.letter in self._replayed:
             return
         if incoming.letter is not None:
             self._replayed.add(incoming.letter)
-            flow.failures.resolve(incoming.letter)
-        flow.inject(target, [event], incoming.place)
+            flow.failures.resolve(incoming.letter, incoming.cause, event)
+        failed_at = target.unit if incoming.cause else ""
+        flow.inject(
+            target, [event], cause=incoming.cause, failed_at=failed_at, place=incoming.place
+        )
 
     def _read(self) -> tuple[list[_Incoming | _Trigger], int, int]:
         """The new events, how many letters were discarded, and the id of the last message."""
@@ -157,4 +167,6 @@ class ControlTopic:
 
 def _from_letter(letter: DeadLetter) -> _Incoming:
     failure = read_failure(letter)
-    return _Incoming(f"{letter.unit}.{letter.port}", failure.event, failure.place, letter.id)
+    return _Incoming(
+        f"{letter.unit}.{letter.port}", failure.event, failure.place, letter.id, failure.cause
+    )

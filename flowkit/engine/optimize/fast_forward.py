@@ -47,8 +47,7 @@ class FastForward:
         if reader is None or any(x.time is None or x.lane != reader.lane for x, _ in batch.runs):
             return False
         for origin, events in batch.parts():
-            node.origin = origin
-            node.note_input(len(events), origin)
+            node.origin = node.note_input(len(events), origin)
             reader.handle(port, events)
         node.origin = node.own_origin
         return True

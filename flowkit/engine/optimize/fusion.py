@@ -47,7 +47,7 @@ class Fusion:
             count = one_pass.over_lines(port.node, lines, *found)
         else:
             count = one_pass.over_events(self._flow.decode(port.node, lines))
-        port.count += count
+        port.add_count(count, port.node.origin)
         return count
 
     def starting_at(self, head: Node) -> "Chain":
@@ -167,7 +167,7 @@ class _Pass:
         for stage, node in enumerate(chain.nodes):
             if not count:
                 break
-            node.note_input(count, origin)
+            origin = node.note_input(count, origin)
             for failed_stage, event, error, line, batch in failed:
                 if failed_stage == stage:
                     node.origin, node.handling = origin, batch
@@ -180,9 +180,9 @@ class _Pass:
                     if way_out.wanted:
                         node.ports[way_out.port].emit(events, origin)
                     else:
-                        node.ports[way_out.port].count += len(events)
+                        node.ports[way_out.port].add_count(len(events), origin)
             if stage + 1 < len(chain.nodes):
-                _onward(node).count += count
+                _onward(node).add_count(count, origin)
         for node in chain.reading_origin:
             node.origin = node.own_origin
         return total

@@ -11,6 +11,7 @@ from concurrent.futures import Future, wait
 from functools import partial
 from typing import NamedTuple
 
+from flowkit.engine.batch import Origin
 from flowkit.engine.dispatch import Dispatcher
 from flowkit.engine.node import Node
 from flowkit.engine.parallel.plan import Plan, plan_for
@@ -171,16 +172,16 @@ class Sharder:
     def _merge(self, outcome: Outcome, first_line: int) -> None:
         flow, origin = self._flow, self._node.origin
         for name, counts in outcome.counts.items():
-            _add_counts(flow.nodes[name], counts)
+            _add_counts(flow.nodes[name], counts, origin)
         for output, parts in outcome.outputs.items():
             port = flow.port(output)
             for part in parts:
                 if isinstance(part, list):
-                    port.count -= len(part)  # it is counted again on its way out
+                    port.add_count(-len(part), origin)  # it is counted again on its way out
                     port.emit(part, origin)
                     flow.drain()
                 else:
-                    self._hand_over_encoded(port.targets[0][0], *part)
+                    self._hand_over_encoded(port.targets[0][0], origin, *part)
         for unit, port_name, failure, line in outcome.failures:
             if unit == self._node.name:
                 event, error = renumbered(failure.event, failure.error, first_line)
@@ -189,20 +190,19 @@ class Sharder:
                 failure = failure._replace(place=place(outcome.file, first_line + line))
             flow.failures.route(flow.nodes[unit], port_name, failure, origin)
 
-    def _hand_over_encoded(self, target: Node, data: bytes, count: int) -> None:
+    def _hand_over_encoded(self, target: Node, origin: Origin, data: bytes, count: int) -> None:
         assert isinstance(target.unit, TakesEncoded)
-        target.origin = self._node.origin
-        target.note_input(count, target.origin)
+        target.origin = target.note_input(count, origin)
         target.unit.receive_encoded(data, count)
         target.origin = target.own_origin
 
 
-def _add_counts(node: Node, counts: dict[str, int]) -> None:
+def _add_counts(node: Node, counts: dict[str, int], origin: Origin) -> None:
     for name, count in counts.items():
         if name == "in":
-            node.received += count
+            node.note_input(count, origin)
         elif name in node.ports:
-            node.ports[name].count += count
+            node.ports[name].add_count(count, origin)
         else:
             node.counters[name] += count
     node.touch()

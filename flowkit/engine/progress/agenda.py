@@ -43,6 +43,7 @@ class Agenda:
         self._due: TimerHeap[Group] = TimerHeap()
         self._waiting: dict[Group, None] = {}
         """Groups with an alarm that is due and could not fire."""
+        self._reminders: TimerHeap[Node] = TimerHeap()
         self._fences: dict[Node, Fence] = {}
         self._last_turn: int | None = None
         self.unordered: set[str] = set()
@@ -99,6 +100,9 @@ class Agenda:
         node.due = min((due for due, alarm in dues if alarm.keeps_running), default=None)
         if node.dormant or node.muted:
             return
+        for reminder in node.reminders:
+            if (at := reminder.next_due()) is not None:
+                self._reminders.set(node, min(at, self._reminders.deadlines.get(node, at)))
         if node.wants_pull:
             self._work.ready[node] = None
         if dues:
@@ -114,7 +118,8 @@ class Agenda:
 
     def earliest(self) -> int | None:
         """When to look again: no alarm that waits only for its time is due before this."""
-        return self._due.earliest()
+        times = self._due.earliest(), self._reminders.earliest()
+        return min((at for at in times if at is not None), default=None)
 
     # After a resume
 
@@ -152,6 +157,13 @@ class Agenda:
         return any(x.calls and x.calls.stalled for x in self._completion.upstream(node).nodes)
 
     # Firing
+
+    def fire_reminders(self, horizon: int) -> None:
+        for node in list(self._reminders.pop_due(horizon)):
+            for reminder in node.reminders:
+                reminder.fire(horizon)
+            node.touch()
+            node.reschedule()
 
     def take_due(self, horizon: int) -> Iterator[tuple[Node, int, int]]:
         """Each unit whose turn it is, when it was due, and how far it can go before another is."""

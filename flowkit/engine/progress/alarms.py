@@ -10,7 +10,7 @@ from flowkit.engine.batch import Origin
 from flowkit.engine.clock import SECOND
 from flowkit.engine.extensions import Workers
 from flowkit.engine.node import Node
-from flowkit.engine.state.timers import Timer, Timers
+from flowkit.engine.state.timers import Timer
 from flowkit.model.protocols import Scheduled
 from flowkit.values import Event, check_fits, to_datetime, to_micros
 
@@ -22,23 +22,34 @@ class TimerAlarm:
 
     keeps_running = True
 
-    def __init__(self, node: Node, timers: Timers, on_due: Callable[[Timer], None]) -> None:
-        self._node, self._timers, self._on_due = node, timers, on_due
+    def __init__(
+        self, node: Node, name: str, on_due: Callable[[Timer], None], *, aside: bool = False
+    ) -> None:
+        """Timers that are `aside` only remind the unit of something, and hold no events."""
+        self._node, self._on_due, self._aside = node, on_due, aside
+        self._timers = timers = node.state.timers(name)
         self.next_due, self.span = timers.earliest, timers.span
         self.waits_for_backlog = timers.next_has_key
+        (node.reminders if aside else node.alarms).append(self)
 
     def set(self, at: datetime, timer: Timer) -> None:
-        self._timers.set(to_micros(at), timer)
+        micros = to_micros(at)
+        if timer.key is not None:
+            self.cancel(timer.key)
+        self._timers.set(micros, timer)
+        if timer.origin:
+            self._node.hold(timer.origin, 1, timed=True)
         self._node.touch()
         self._node.reschedule()
 
     def put(self, at: datetime, event: Event, key: str | None = None, note: Any = None) -> None:
         if self._node.work.mode.durable:
             check_fits(event)
-        self.set(at, Timer(key, [event, note], self._node.origin))
+        self.set(at, Timer(key, [event, note], None if self._aside else self._node.origin))
 
     def cancel(self, key: str) -> None:
-        self._timers.cancel(key)
+        if origin := self._timers.cancel(key):
+            self._node.hold(origin, -1, timed=True)
         self._node.touch()
         self._node.reschedule()
 
@@ -49,7 +60,8 @@ class TimerAlarm:
         node, clock = self._node, self._node.work.mode.clock
         for at, timer in islice(self._timers.pop_due(until), _TIMERS_PER_TURN):
             held = timer.origin or node.own_origin
-            time = clock.time_if_missed(at)
+            time = None if self._aside else clock.time_if_missed(at)
+            node.hold(held, -1, timed=True)
             node.origin = held if held.time == time else held._replace(time=time)
             self._on_due(timer)
         node.origin = node.own_origin
@@ -60,7 +72,10 @@ class ScheduleAlarm:
 
     keeps_running = True
 
-    def __init__(self, node: Node, unit: Scheduled, workers: Workers) -> None:
+    def __init__(
+        self, node: Node, unit: Scheduled, workers: Workers, shares_causes: Callable[[], bool]
+    ) -> None:
+        self._shares_causes = shares_causes
         self._node, self._unit, self._workers = node, unit, workers
         self.until: int | None = None
         """While the unit is being pulled: how far it may go."""
@@ -69,6 +84,12 @@ class ScheduleAlarm:
         self._changed = False
         self._triggers = node.state.table("@triggers")
         """The flow times of the extra ticks that were asked for, which go in time order too."""
+        node.alarms.append(self)
+        node.may_emit = self._may_emit
+
+    def _may_emit(self) -> bool:
+        clock = self._node.work.mode.clock
+        return self._unit.may_tick(missed=self._due is not None and self._due < clock.missed_until)
 
     def next_due(self) -> int | None:
         due = None if self._node.paused else self._next_scheduled()
@@ -126,7 +147,8 @@ class ScheduleAlarm:
             return False
         node.origin = Origin((node.name,), until)
         shared = self._workers.advance(
-            node, in_steps=until < min(clock.horizon(), clock.missed_until)
+            node,
+            in_steps=until < min(clock.horizon(), clock.missed_until) or not self._shares_causes(),
         )
         node.origin = node.own_origin
         return shared

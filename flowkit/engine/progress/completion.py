@@ -2,18 +2,21 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
+from itertools import takewhile
 from typing import Any
 
-from flowkit.engine.node import Node
+from flowkit.engine.node import Node, Worklist
 from flowkit.engine.progress.fence import Fence, backlog_stages
+from flowkit.engine.progress.outcomes import Outcomes
 from flowkit.engine.progress.upstream import Upstream
 from flowkit.engine.progress.watermark import EventWatermark, FlowWatermark
 from flowkit.engine.state.queue import DurableQueue
 
 
 class Completion:
-    def __init__(self, awaited_by: Callable[[], Iterable[Node]]) -> None:
+    def __init__(self, work: Worklist, awaited_by: Callable[[], Iterable[Node]]) -> None:
         self._awaited_by = awaited_by
+        self.outcomes = Outcomes(work)
         self._upstream: dict[Node, Upstream] = {}
         self.watermarks: dict[Node, FlowWatermark] = {}
         self._event_time: list[EventWatermark] = []
@@ -40,7 +43,9 @@ class Completion:
     def after_earlier_events(
         self, node: Node, queue: DurableQueue[Any], callback: Callable[[Any], object]
     ) -> None:
-        self._waits.append(_EarlierEvents(node, self.upstream(node), queue, callback))
+        self._waits.append(
+            _EarlierEvents(node, self.upstream(node), self.outcomes, queue, callback)
+        )
 
     def start(self, nodes: Iterable[Node]) -> None:
         """Once the units are open, and it is known which of them are sources."""
@@ -68,6 +73,7 @@ class Completion:
 
     def _due(self) -> Iterator[bool]:
         yield from (watermark.pass_fences() for watermark in self._event_time)
+        yield from (wait.advance() for wait in self._waits)
         for (node, hook), received in self._watching.items():
             if received < node.received:
                 upstream = self.upstream(node)
@@ -75,7 +81,6 @@ class Completion:
                     self._watching[node, hook] = node.received
                     node.act(getattr(node.methods, hook), node.input_time)
                     yield True
-        yield from (wait.advance() for wait in self._waits)
 
     def is_ahead(self, source: Node) -> bool:
         """Whether a source should wait for others that it meets at a unit going by event time."""
@@ -91,7 +96,7 @@ class Completion:
 
 
 class _EarlierEvents:
-    """Releases a queue's items once what was waiting upstream has come through.
+    """Releases a queue's items once their causes, and what was waiting, have left upstream.
 
     One fence serves all the items so far, so that many take no longer than one.
     """
@@ -100,10 +105,12 @@ class _EarlierEvents:
         self,
         node: Node,
         upstream: Upstream,
+        outcomes: Outcomes,
         queue: DurableQueue[Any],
         callback: Callable[[Any], object],
     ) -> None:
         self._node, self._upstream, self._queue, self._callback = node, upstream, queue, callback
+        self._outcomes = outcomes
         self._fence: Fence | None = None
         self._count = 0
 
@@ -111,10 +118,16 @@ class _EarlierEvents:
         if not self._queue or self._node.dormant:
             return False
         if self._fence is None:
+            names = {node.name for node in self._upstream.nodes}
+            entries = self._queue.entries
+            clear = takewhile(lambda x: not self._outcomes.is_held_by(x[0].cause, names), entries)
+            self._count = sum(1 for _ in clear)
+            if not self._count:
+                return False
             # The items have come through the units of their own lane, which keeps its order.
             passed = set.intersection(*(set(lane) for lane in +self._queue.lanes))
             others = (node for node in self._upstream.nodes if node.name not in passed)
-            self._fence, self._count = Fence(backlog_stages(others)), len(self._queue)
+            self._fence = Fence(backlog_stages(others))
         if not self._fence.passed():
             return False
         self._fence = None

@@ -21,7 +21,7 @@ class Upstream:
     def nodes(self) -> list[Node]:
         """Every unit whose events can reach this one, earliest first."""
         graph, name = self._graph, self._node.name
-        names = graph.upstream(name)
+        names = graph.upstream(name) | graph.outcome_feeds(name)
         if name in graph.alert_branch:
             names |= graph.units.keys() - graph.alert_branch
         return [self._nodes[each] for each in sorted(names - {name}, key=graph.order.__getitem__)]

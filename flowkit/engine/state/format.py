@@ -4,7 +4,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from flowkit.engine.mode import Mode
@@ -30,6 +30,9 @@ class Record:
     flow_time: int
     finished: bool = False
     dead_letters: int = 0
+    last_cause: int = 0
+    unpruned: dict[str, int] = field(default_factory=dict)
+    """How many ticks each unit has added to the history since its oldest were last deleted."""
     version: int = 1
     """The format of this flow's rows. The flows of one store are migrated one by one."""
 
@@ -46,7 +49,7 @@ class Record:
             return cls(**unpack(stored)) if stored else None
 
     def packed(self) -> bytes:
-        return pack(asdict(self))
+        return pack(vars(self))
 
 
 def load_units(graph: Graph, mode: Mode, *, small_only: bool = False) -> dict[str, UnitState]:

@@ -19,6 +19,9 @@ class Owner(Protocol):
     origin: Origin
     """That of the event which the unit is handling. What it emits inherits this."""
 
+    def hold(self, origin: Origin, count: int, *, timed: bool = False) -> None:
+        """Note that the unit has taken hold of events, or with a negative count let them go."""
+
     def touch(self) -> None:
         """Have the unit take part in the next checkpoint."""
 
@@ -38,6 +41,8 @@ class DurableQueue(Generic[V]):
     ) -> None:
         self._holds_events = holds_events
         self._owner, self._table, self._codec = owner, table, codec
+        self.holds_are_timed = False
+        """Whether the items wait for something other than their turn."""
         self.entries: deque[tuple[Origin, V]] = deque()
         self.lanes: Counter[Lane] = Counter()
         """How many of the items came by each lane."""
@@ -65,6 +70,8 @@ class DurableQueue(Generic[V]):
     def append(self, item: V) -> None:
         self._table.check(self._codec.dump(item))
         self.push(self._owner.origin.through(self._owner.name), item)
+        if self._holds_events:
+            self._owner.hold(self._owner.origin, 1, timed=self.holds_are_timed)
         self._owner.touch()
 
     def first(self) -> V:
@@ -75,6 +82,8 @@ class DurableQueue(Generic[V]):
 
     def popleft(self) -> V:
         item = self.first()
+        if self._holds_events:
+            self._owner.hold(self._owner.origin, -1, timed=self.holds_are_timed)
         self.discard_first()
         return item
 

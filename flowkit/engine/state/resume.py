@@ -35,6 +35,8 @@ class Start:
     previous: Record | None = None
     """The record of the run that is resumed, if one is."""
     units: dict[str, UnitState] = field(default_factory=dict)
+    lost: set[str] | None = None
+    """The units whose state is not kept. None stands for all."""
 
     @property
     def is_over(self) -> bool:
@@ -50,6 +52,7 @@ def find_start(graph: Graph, mode: Mode, *, small_only: bool = False) -> Start:
     old = None if mode.fresh else Record.load(mode.store, mode.name)
     if old is None:
         return start
+    record.last_cause, record.unpruned = old.last_cause, old.unpruned
     if old.version == FORMAT_VERSION:
         units = load_units(graph, mode, small_only=small_only)
     else:
@@ -65,10 +68,10 @@ def find_start(graph: Graph, mode: Mode, *, small_only: bool = False) -> Start:
     if mode.replay:  # the next run must still notice any edit
         start.record = record = replace(old, version=FORMAT_VERSION)
     record.started, record.dead_letters, record.finished = old.started, old.dead_letters, False
-    start.previous, start.units = old, kept
+    start.previous, start.units, start.lost = old, kept, units.keys() - kept.keys()
     if old.version == FORMAT_VERSION:
         start.first_checkpoint = checkpoint = Checkpoint(b"")
-        for name in units.keys() - kept.keys():
+        for name in start.lost:
             units[name].erase(checkpoint)
             checkpoint.rows.append((*SUMMARIES, name, None))
     return start

@@ -80,8 +80,7 @@ class Timers:
         return TimerCounts(self._size, self._last_serial, self._latest)
 
     def set(self, at: int, timer: Timer) -> None:
-        if timer.key is not None:
-            self.cancel(timer.key)
+        """Any timer with the same key must have been cancelled."""
         if self._size >= self._limit:
             raise too_many_keys(self._limit)
         self._size += 1
@@ -91,10 +90,16 @@ class Timers:
         if self._index:
             self._unstored.add(serial)
 
-    def cancel(self, key: str) -> None:
-        if position := self._positions.get(key) or self._stored_position(key):
-            self._heap.cancel(position[1])
-            self._forget(position, key)
+    def cancel(self, key: str) -> Origin | None:
+        """Returns the origin of the event that the timer held, if it held one."""
+        if not (position := self._positions.get(key) or self._stored_position(key)):
+            return None
+        timer = self._loaded.get(position[1])
+        if timer is None and self._index and (data := self._index.get(self._entry_at(position))):
+            timer = self._decoded(data)
+        self._heap.cancel(position[1])
+        self._forget(position, key)
+        return timer.origin if timer else None
 
     def earliest(self) -> int | None:
         at = self._heap.earliest()
@@ -154,8 +159,11 @@ class Timers:
         for entry, data in found:
             position = _position_in(entry)
             if position[1] not in self._loaded and not self._is_deleted(entry):
-                key, value, origin = self._decode(data)
-                self._keep(position, Timer(key, value, origin and Origin.restored(origin)))
+                self._keep(position, self._decoded(data))
+
+    def _decoded(self, data: bytes) -> Timer:
+        key, value, origin = self._decode(data)
+        return Timer(key, value, origin and Origin.restored(origin))
 
     def _is_deleted(self, entry: bytes) -> bool:
         return entry in self._deleting or entry in self._being_deleted

@@ -51,6 +51,7 @@ class Source(ReadsFiles):
 
     def open(self) -> None:
         ctx = self.ctx
+        ctx.track_ticks()
         self._path = ctx.template(self.path, "path")
         # `problems` saw the path before its variables were filled in.
         written = str(ctx.template(without_templates(self.path)).render({}))
@@ -69,6 +70,8 @@ class Source(ReadsFiles):
 
     def begin(self) -> None:
         if self.autostart:
+            if not self.follow:
+                self.ctx.begin_cause({})
             try:
                 self.on_do({})
             except Exception as error:

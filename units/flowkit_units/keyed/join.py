@@ -38,13 +38,13 @@ class Join(Expiring):
             yield "prefix", 'without one, fields would be overwritten. Write one such as "right_".'
 
     def open(self) -> None:
-        super().open()  # an entry is [time, serial, side, key, event], under its serial
+        super().open()  # an entry is [time, serial, side, key, event, cause], under its serial
         self._key_of, self._key_fields = short_key_function(self.key), listed(self.key)
         self._serial = 0
         self._waiting: dict[str, dict[Hashable, list[list[Any]]]] = {"left": {}, "right": {}}
         """For each side and key, its entries in order."""
         for entry in sorted(self.entries.entries.values()):
-            _, serial, side, key, _ = entry
+            serial, side, key = entry[1:4]
             self._waiting[side].setdefault(restored(key), []).append(entry)
             self._serial = max(self._serial, serial)
         if self.within:
@@ -71,26 +71,37 @@ class Join(Expiring):
             # By the clock, whatever has not expired is a partner: downtime does not count.
             place = bisect_left(candidates, [at - self.span + 1]) if self.time_field else 0
             if place < len(candidates) and candidates[place][0] - at < self.span:
-                partner = self._withdraw(other_side, key, place)
-                left, right = (event, partner) if side == "left" else (partner, event)
-                self.ctx.emit("out", combined(left, right, self._key_fields, self.prefix))
+                partner, cause = self._withdraw(other_side, key, place)
+                if side == "left":
+                    self.ctx.emit("out", combined(event, partner, self._key_fields, self.prefix))
+                else:  # a pair follows from its left event
+                    self._emit_for(
+                        cause, "out", combined(partner, event, self._key_fields, self.prefix)
+                    )
                 return
         self.entries.check(event)
         self.entries.check_room(self._serial + 1)
         self._serial += 1
-        entry = [at, self._serial, side, key, event]
+        entry = [at, self._serial, side, key, event, self.ctx.hold_cause()]
         self.entries.save(self._serial, entry)
         insort(self._waiting[side].setdefault(key, []), entry)
 
     def _give_up(self, entry: list[Any]) -> None:
         side, key = entry[2], restored(entry[3])
-        event = self._withdraw(side, key, bisect_left(self._waiting[side][key], entry[:2]))
-        self.ctx.emit("unmatched", {**event, self.side_field: side} if self.side_field else event)
+        event, cause = self._withdraw(side, key, bisect_left(self._waiting[side][key], entry[:2]))
+        unmatched = {**event, self.side_field: side} if self.side_field else event
+        self._emit_for(cause, "unmatched", unmatched)
 
-    def _withdraw(self, side: str, key: Hashable, place: int) -> Event:
+    def _emit_for(self, cause: bytes | None, port: str, event: Event) -> None:
+        own = self.ctx.adopt_cause(cause)
+        self.ctx.emit(port, event)
+        self.ctx.adopt_cause(own)
+
+    def _withdraw(self, side: str, key: Hashable, place: int) -> tuple[Event, bytes | None]:
         waiting = self._waiting[side]
         entry = waiting[key].pop(place)
         if not waiting[key]:
             del waiting[key]
-        event: Event = self.entries.pop(entry[1])[-1]
-        return event
+        event, cause = self.entries.pop(entry[1])[-2:]
+        self.ctx.release_cause(cause)
+        return event, cause

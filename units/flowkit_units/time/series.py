@@ -85,8 +85,8 @@ class Series:
 
     # Moving on
 
-    def take(self, now: datetime) -> Ticks | None:
-        """Some ticks that are due, which then count as emitted."""
+    def take(self, now: datetime, *, singly: bool = False) -> Ticks | None:
+        """Some ticks that are due, or those of one instant, which then count as emitted."""
         cursor, limit = self.cursor, self.rules.limit
         if limit is not None and cursor.counter >= limit:
             return None
@@ -95,6 +95,8 @@ class Series:
         if self._index == self._stop and not self._read_on():
             return None
         low, high = self._index, self._due_by(now)
+        if singly:
+            high = bisect_right(self._times, self._times[low], low, high)
         if limit is not None:
             high = min(high, low + limit - cursor.counter)
         if high == low:
@@ -170,12 +172,16 @@ class Series:
 
         return before(end) - sum(before(high) - before(low) for low, high in self.request.gaps)
 
+    def upcoming(self) -> datetime:
+        """The schedule's next instant, whether or not that will be emitted."""
+        return self._first_from(self.cursor.position)
+
     def next_tick(self) -> datetime | None:
         if not self._capped(1):
             return None
         if overdue := self._overdue():
             return overdue.moment
-        tick = self._first_from(self.cursor.position)
+        tick = self.upcoming()
         for low, high in self.request.gaps:
             if low <= tick < high:
                 tick = self._first_from(high)

@@ -18,6 +18,7 @@ class Tick(Unit):
 
     def begin(self) -> None:
         if self.autostart:
+            self.ctx.begin_cause({})
             try:
                 self.on_in({})
             except Exception as error:

@@ -37,6 +37,11 @@ class TickSettings(Unit):
     """Skip missed ticks that are older than this."""
     jitter: Duration | None = None
     """Fire each tick at random up to this much later. Its time is unchanged."""
+    deadline: Duration | None = None
+    """A tick that has not ended well this long after its time leaves by `overdue`."""
+    overlap: Literal["allow", "wait", "skip"] = "allow"
+    """What a tick does while an earlier one is running or waits for a retry. Missed and backfilled
+    ticks are never skipped: they wait."""
 
     def entries(self) -> list[Any]:
         """The schedule, as `Schedule` takes it."""

@@ -2,21 +2,24 @@
 
 import logging
 import random
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from flowkit import Event, Scheduled, check_storable, duration, zone
+from flowkit import Event, check_storable, duration, zone
 from flowkit_units.time.series import NO_END, Cursor, Request, Series, TickRules
 from flowkit_units.time.tick_events import TickFields, Ticks
-from flowkit_units.time.tick_settings import TickSettings, check_range
+from flowkit_units.time.tick_outcomes import TickOutcomes
+from flowkit_units.time.tick_recipes import Recipe
+from flowkit_units.time.tick_settings import check_range
 from flowkit_units.time.tick_shards import TickShard, shard_from
 from flowkit_units.time.timetable import MICROSECOND
 
 _JUST_DUE = timedelta(minutes=2)  # room for the timer that launches `--due`, and a cold start
 
 
-class Ticker(TickSettings, Scheduled):
+class Ticker(TickOutcomes):
     """Works through one series of ticks for each `do`. Only the last can have ticks ahead."""
 
     _series: Series | None = None
@@ -31,6 +34,7 @@ class Ticker(TickSettings, Scheduled):
     # Starting
 
     def open(self) -> None:
+        super().open()
         self._rules = self._read_rules()
         self._names = TickFields(self.time_field, self.counter_field, self.previous_field)
         self._queue = self.ctx.queue("requests", Request, holds_events=False)
@@ -201,10 +205,16 @@ class Ticker(TickSettings, Scheduled):
         series, now = self._series, self.ctx.now()
         if series.at_gap():
             self._skip(series)
-        if ticks := series.take(self.ctx.horizon()):
-            self.ctx.emit_ticks(
-                "out", self._names.events(ticks, series.request.fields), ticks.times
-            )
+        if ticks := series.take(self.ctx.horizon(), singly=self.overlap != "allow"):
+            recipe = self._recipe(series, ticks.counter, ticks.previous)
+            if self.overlap == "skip" and self.ctx.ticks_under_way():
+                self._note_skipped(ticks.times[0], ticks.times[-1], len(ticks.times), recipe)
+                self.ctx.log(
+                    f"Skipped the tick of {ticks.times[0].isoformat()} (overlap).", logging.WARNING
+                )
+            else:
+                events = self._names.events(ticks, series.request.fields)
+                self.emit_ticks(events, ticks.times, None if self._rules.timetable.once else recipe)
             self._last_tick = ticks.times[-1]
             if (awaited := series.cursor.awaited) and awaited <= now:
                 series.cursor.awaited, self._lateness = None, (now - awaited).total_seconds()
@@ -221,13 +231,28 @@ class Ticker(TickSettings, Scheduled):
         [event] = self._names.events(Ticks(times, None, 0, None), fields)
         if self.counter_field:
             event[self.counter_field] = None
-        self.ctx.emit_ticks("out", [event], times)
+        self.emit_ticks([event], times, None)
+
+    def _recipe(self, series: Series, counter: int, previous: datetime | None) -> Recipe:
+        request, timetable = series.request, self._rules.timetable.arguments
+        return Recipe(timetable, request.anchor, self._names, request.fields, counter, previous)
+
+    def ticks_in(
+        self, recipe: Any, first: datetime, last: datetime, skip: int
+    ) -> Iterator[tuple[datetime, Event]]:
+        return Recipe(*recipe).ticks(first, last, skip)
+
+    def _note_skipped(self, first: datetime, last: datetime, count: int, recipe: Recipe) -> None:
+        self.ctx.count("skipped", count)
+        self.ctx.note_ticks(first, last, count, recipe, skipped=True)
 
     def _skip(self, series: Series) -> None:
+        cursor = series.cursor
+        first, recipe = series.upcoming(), self._recipe(series, cursor.counter, cursor.previous)
         skipped = series.skip()
         self._queue.save(0)
         if skipped:
-            self.ctx.count("skipped", skipped)
+            self._note_skipped(first, cursor.previous or first, skipped, recipe)
             message = f"Skipped {skipped:,} of the ticks missed while down or paused (catch_up)."
             self.ctx.log(message, logging.WARNING)
 
@@ -254,6 +279,12 @@ class Ticker(TickSettings, Scheduled):
         return shard_from(series, self._names, start, size, self.ctx.horizon())
 
     def skip_shard(self, shard: TickShard, lines: int, events: int) -> int:
+        start, last = shard.start, shard.end.previous
+        assert self._series and last
+        recipe = self._recipe(self._series, start.counter, start.previous)
+        self.ctx.note_ticks(
+            self._series.upcoming(), last, shard.end.counter - start.counter, recipe
+        )
         self._series = Series(self._rules, self._queue[0], replace(shard.end))
         self._last_tick = shard.end.previous
         return 0

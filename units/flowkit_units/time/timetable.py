@@ -39,7 +39,11 @@ class Timetable:
         """The `at` entries, by their place in the list."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Timetable, (self._entries, self._timezone, self._dialect)
+        return Timetable, self.arguments
+
+    @property
+    def arguments(self) -> tuple[Sequence[Any], str | None, str | None]:
+        return self._entries, self._timezone, self._dialect
 
     @property
     def is_one_stride(self) -> bool:

@@ -15,6 +15,7 @@ from flowkit import (
     Operation,
     Positive,
     Step,
+    Table,
     TimeField,
     Zone,
     zone,
@@ -121,6 +122,7 @@ class Window(Step):
             local=bool(self.timezone) and differs_from_epoch(size, slide, zone(self.timezone)),
         )
         self._layouts = self.ctx.table("layout", dict)
+        self._causes: Table[Any] = self.ctx.table("cause", object)
         saved = self._layouts.get("")
         self._fast_path: FastPath | None = None
         self._arrival: int | None = None
@@ -161,7 +163,9 @@ class Window(Step):
 
     def _start_over(self) -> None:
         self.ctx.log("Its settings have changed, so the windows that were open are closed early.")
+        self.ctx.adopt_cause(self._causes.get(""))
         self._windows.close_all()
+        self.ctx.wake()
         self._build(self._layout)
         self.begin()
 
@@ -196,6 +200,7 @@ class Window(Step):
         self._end_fast_path()
         if self._arrival is None:
             self._arrival = windows.now = watermark.enter()
+            self._hold_newest_cause()
             self.ctx.wake()
         if not self.time_field:
             time = moment(self._arrival)
@@ -216,6 +221,13 @@ class Window(Step):
                 self._fast_path.point_at(time)
         return None
 
+    def _hold_newest_cause(self) -> None:
+        """The results follow from the newest cause that has fed the open windows."""
+        held, newest = self._causes.get(""), self.ctx.hold_cause()
+        self.ctx.release_cause(held)
+        if newest != held:
+            self._causes.put("", newest)
+
     def _explain_lateness(self, at: int) -> None:
         if not (self._explained or self.ctx.linked("late")):
             self._explained = True
@@ -235,7 +247,10 @@ class Window(Step):
         self._end_fast_path()
         self._watermark.catch_up()
         mark = self._watermark.mark
+        self.ctx.adopt_cause(self._causes.get(""))
         self._windows.emit(mark, _EMITTED_AT_ONCE)
+        if not self._windows.held and "" in self._causes:
+            self.ctx.release_cause(self._causes.pop(""))
         self._behind = self._windows.any_closed(mark)
         if not self._behind:
             self._plan()

@@ -4,6 +4,7 @@ const ICONS = new Map<string, icon.LucideIcon>([
   ["Tick", icon.Zap],
   ["Scheduler", icon.CalendarClock],
   ["Generator", icon.Timer],
+  ["Barrier", icon.Fence],
   ["Delay", icon.Hourglass],
   ["Map", icon.PencilLine],
   ["Filter", icon.Funnel],

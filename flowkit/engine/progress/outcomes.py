@@ -1,0 +1,124 @@
+"""Begins causes, and acts when they have passed a Barrier or have ended."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from functools import cache, partial
+from typing import Any
+
+from flowkit.engine.batch import Origin
+from flowkit.engine.node import Node, Port, Worklist
+from flowkit.engine.state.history import Cause
+from flowkit.model.protocols import AwaitsTicks, Scheduled
+from flowkit.values import Event, to_micros
+
+_FEWEST_IN_A_RANGE = 16
+
+
+class Outcomes:
+    def __init__(self, work: Worklist) -> None:
+        self._graph, self._nodes, self._ledger = work.graph, work.nodes, work.ledger
+        self.tracking: set[str] = set()
+        """The units that need each tick to have a cause of its own."""
+        self._reach = cache(self._units_reached)
+        self._barriers = cache(self._barriers_reached)
+        self._upstream = cache(self._graph.upstream)
+
+    # Beginning
+
+    def begin(self, unit: str, port: str, at: int, event: Event, **facts: Any) -> bytes:
+        """Open the cause of one tick. `port` is empty unless it is an outcome of another."""
+        name = f"{unit}.{port}" if port else unit
+        key = self._ledger.begin(name, at, event=event, **facts)
+        for barrier in self._barriers(name):
+            self._ledger.hold(key, barrier.name, 1, timed=True)
+        return key
+
+    def shares_causes(self, source: Node) -> bool:
+        """Whether a source's ticks may share a cause, since nothing needs to tell them apart."""
+        reached = self._reach(source.name)
+        return self.tracking.isdisjoint(reached) and source.name not in self.tracking
+
+    def emit_ticks(
+        self, port: Port, events: list[Event], times: Sequence[datetime], recipe: Any, at: Origin
+    ) -> list[bytes]:
+        """Emit ticks with their causes, and return those."""
+        unit = port.node.name
+        fewest = _FEWEST_IN_A_RANGE if at.time is None else 2
+        if recipe is not None and len(times) >= fewest and self.shares_causes(port.node):
+            key = self.begin_range(unit, times[0], times[-1], len(times), recipe)
+            port.emit(events, at._replace(cause=key))
+            return [key]
+        keys = []
+        for event, time in zip(events, times, strict=True):
+            keys.append(key := self.begin(unit, "", to_micros(time), event))
+            port.emit([event], Origin(at.lane, at.time, key))
+        return keys
+
+    def begin_range(
+        self, unit: str, first: datetime, last: datetime, size: int, recipe: Any, **facts: Any
+    ) -> bytes:
+        at, start = to_micros(last), to_micros(first)
+        return self._ledger.begin(unit, at, first=start, size=size, recipe=recipe, **facts)
+
+    def reopen(self, key: bytes | None) -> None:
+        """Before a replay: have the Barriers that turned the tick away look at it again."""
+        if cause := self._ledger.change(key):
+            cause.ended = None
+            for barrier in self._barriers(cause.unit):
+                if not (cause.barriers.get(barrier.name) or barrier.name in cause.holds):
+                    self._ledger.hold(key, barrier.name, 1, timed=True)
+
+    def _units_reached(self, name: str) -> set[str]:
+        unit, _, port = name.partition(".")
+        return self._graph.reached_by_cause(unit, port) if unit in self._nodes else set()
+
+    def _barriers_reached(self, name: str) -> list[Node]:
+        nodes = map(self._nodes.__getitem__, sorted(self._reach(name), key=self._graph.order.get))  # type: ignore[arg-type]
+        return [node for node in nodes if isinstance(node.unit, AwaitsTicks) and not node.muted]
+
+    # Ending
+
+    def is_held_by(self, key: bytes | None, units: Iterable[str]) -> bool:
+        cause = self._ledger.get(key)
+        return bool(cause and cause.holds and not cause.holds.keys().isdisjoint(units))
+
+    def settle(self) -> None:
+        """Act on the causes that have changed. No batch may be on its way, and some may follow."""
+        touched, self._ledger.touched = self._ledger.touched, {}
+        for key, cause in touched.items():
+            if not (cause.holds and self._pass_a_barrier(key, cause)):
+                self._ledger.settle(key, cause)
+                if not cause.holds and cause.reported != cause.state:
+                    self._report(key, cause)
+
+    def _pass_a_barrier(self, key: bytes, cause: Cause) -> bool:
+        for node in self._barriers(cause.unit):
+            before = self._upstream(node.name)
+            if node.name in cause.holds and cause.holds.keys().isdisjoint(before):
+                self._ledger.hold(key, node.name, -1, timed=True)
+                node.act(partial(self._tell_barrier, node, key, cause), node.input_time)
+                return True
+        return False
+
+    def _tell_barrier(self, node: Node, key: bytes, cause: Cause) -> None:
+        assert isinstance(node.unit, AwaitsTicks)
+        before, excused = self._upstream(node.name), cause.excused.get(node.name, {})
+        failures = sum(
+            max(0, count - excused.get(unit, 0))
+            for unit, count in cause.failures.items()
+            if unit in before
+        )
+        arrived = cause.counts.get(node.name, {}).get("in", 0)
+        node.origin, again = node.origin._replace(cause=key), node.name in cause.barriers
+        passed = node.unit.tick_complete(cause.event or {}, arrived, failures, again=again)
+        cause.barriers[node.name] = passed
+
+    def _report(self, key: bytes, cause: Cause) -> None:
+        was, cause.reported = cause.reported, cause.state
+        node = self._nodes.get(cause.unit)
+        if node and isinstance(node.unit, Scheduled) and cause.event is not None:
+            ended_well = was in ("ok", "handled")
+            if cause.state != "skipped" and not (ended_well and cause.state != "failed"):
+                seconds = ((cause.ended or cause.started) - cause.started) / 1e6
+                report = partial(node.unit.tick_ended, key.hex(), cause.event, cause.state, seconds)
+                node.act(report, None)

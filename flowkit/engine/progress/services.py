@@ -1,0 +1,195 @@
+"""The members of `ctx` that deal with time and progress. `flowkit.Context` documents them."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import is_dataclass
+from datetime import datetime
+from functools import partial
+from typing import Any, TypeVar
+
+from flowkit.engine.batch import Origin
+from flowkit.engine.errors import Failures
+from flowkit.engine.extensions import Workers
+from flowkit.engine.node import Node, Port
+from flowkit.engine.progress.alarms import ScheduleAlarm, TimerAlarm
+from flowkit.engine.progress.completion import Completion
+from flowkit.engine.progress.watermark import EventWatermark, FlowWatermark
+from flowkit.engine.state.queue import Codec, DurableQueue
+from flowkit.engine.state.timers import Timer
+from flowkit.model.protocols import Scheduled
+from flowkit.model.state import Cause, DelayQueue, Queue, Span, Watermark
+from flowkit.values import Event, did_you_mean, to_datetime
+
+V = TypeVar("V")
+
+log = logging.getLogger("flowkit")
+
+
+class ProgressServices:
+    def __init__(
+        self, node: Node, completion: Completion, failures: Failures, workers: Workers
+    ) -> None:
+        self._node, self._completion, self._failures = node, completion, failures
+        self._outcomes, self._ledger = completion.outcomes, node.work.ledger
+        self.name = node.name
+        self._queues: dict[str, Any] = {}
+        self._timers: TimerAlarm | None = None
+        self._schedule: ScheduleAlarm | None = None
+        if "timer" in node.hooks:
+            self._timers = TimerAlarm(node, "@timers", self._fire)
+        if isinstance(node.unit, Scheduled):
+            self._schedule = ScheduleAlarm(
+                node, node.unit, workers, partial(self._outcomes.shares_causes, node)
+            )
+
+    def log(self, message: str, level: int = logging.INFO) -> None:
+        log.log(level, "%s: %s", self.name, self._node.work.graph.variables.scrub(message))
+
+    def _port(self, name: str) -> Port:
+        try:
+            return self._node.ports[name]
+        except KeyError:
+            hint = did_you_mean(name, self._node.ports) or ' Add it to the class\'s "outputs".'
+            raise ValueError(f'{self.name} has no output "{name}".{hint}') from None
+
+    def _origin(self) -> Origin:
+        """That of the event which the unit is working on."""
+        return self._node.origin
+
+    # Timers and queues
+
+    def horizon(self) -> datetime:
+        time = self._node.origin.time
+        if self._schedule and self._schedule.until is not None:
+            time = self._schedule.until
+        return to_datetime(self._node.work.mode.clock.horizon() if time is None else time)
+
+    def wake(self) -> None:
+        if self._schedule:
+            self._schedule.forget(changed=True)
+        else:
+            self._node.wake(self._node.origin.time)
+
+    def set_timer(self, key: str, at: datetime) -> None:
+        if self._timers is None:
+            raise TypeError(f"{self.name} sets a timer, but has no timer() method")
+        if not isinstance(key, str):
+            raise TypeError(f"a timer's key is text, not {type(key).__name__}")
+        self._timers.set(at, Timer(key))
+
+    def cancel_timer(self, key: str) -> None:
+        if self._timers is not None:
+            self._timers.cancel(key)
+
+    def _fire(self, timer: Timer) -> None:
+        assert timer.key is not None
+        try:
+            self._node.methods.timer(timer.key)
+        except Exception as error:
+            self._failures.caught(self._node, "", {"key": timer.key}, error)
+
+    def queue(self, name: str, of: type[V], *, holds_events: bool = True) -> Queue[V]:
+        if name not in self._queues:
+            codec = Codec(vars, lambda fields: of(**fields)) if is_dataclass(of) else Codec()
+            self._queues[name] = self._node.queue(name, codec, holds_events=holds_events)
+        queue: Queue[V] = self._queues[name]
+        return queue
+
+    def delay_queue(
+        self,
+        name: str,
+        on_due: Callable[[Event, str | None, Any], object],
+        *,
+        holds_events: bool = True,
+    ) -> DelayQueue:
+        def fire(timer: Timer) -> None:
+            event, note = timer.value
+            try:
+                on_due(event, timer.key, note)
+            except Exception as error:
+                self._failures.caught(self._node, "", event, error)
+
+        if name not in self._queues:
+            alarm = self._queues[name] = TimerAlarm(self._node, name, fire, aside=not holds_events)
+            if holds_events:
+                reorders = self._completion.upstream(self._node).has_several_paths_in()
+                self.holds_events(alarm.span, reorders=reorders)
+        queue: DelayQueue = self._queues[name]
+        return queue
+
+    def after_earlier_events(self, queue: Queue[V], callback: Callable[[V], object]) -> None:
+        assert isinstance(queue, DurableQueue)
+        queue.holds_are_timed = True
+        self._completion.after_earlier_events(self._node, queue, callback)
+
+    # Watermarks
+
+    def flow_watermark(self, on_advance: Callable[[], object]) -> Watermark:
+        self._completion.set_watermark(self._node, new := FlowWatermark(self._node, on_advance))
+        return new
+
+    def event_watermark(
+        self,
+        on_advance: Callable[[], object],
+        field: str,
+        lateness: int,
+        idle: int | None,
+        end_of: Callable[[int], int],
+    ) -> Watermark:
+        node, completion = self._node, self._completion
+        upstream, warn = completion.upstream(node), partial(self.log, level=logging.WARNING)
+        new = EventWatermark(node, on_advance, upstream, warn, field, lateness, idle, end_of)
+        completion.set_watermark(node, new)
+        return new
+
+    def holds_events(self, span: Callable[[], Span | None], *, reorders: bool) -> None:
+        self._node.timed_holds.append((span, reorders))
+
+    # Causes
+
+    def cause(self) -> Cause | None:
+        key = self._origin().cause
+        if key is None or (found := self._ledger.get(key)) is None:
+            return None
+        first, last = found.time if found.first is None else found.first, found.time
+        return Cause(key.hex(), found.unit, to_datetime(first), to_datetime(last), found.size)
+
+    def track_ticks(self) -> None:
+        self._outcomes.tracking.add(self.name)
+
+    def ticks_under_way(self) -> int:
+        return len(self._ledger.under_way.get(self.name, ()))
+
+    def begin_cause(self, event: Event, port: str = "", after: str | None = None) -> None:
+        node, earlier = self._node, self._ledger.get(bytes.fromhex(after) if after else None)
+        key = self._outcomes.begin(self.name, port, earlier.time if earlier else node.now(), event)
+        node.origin = node.origin._replace(cause=key, failed_at="")
+
+    def emit_ticks(
+        self, port: str, events: list[Event], times: Sequence[datetime], recipe: Any = None
+    ) -> list[str]:
+        assert self._schedule, "only a Scheduled unit has ticks"
+        origin = self._schedule.origin_of(times[-1])
+        keys = self._outcomes.emit_ticks(self._port(port), events, times, recipe, origin)
+        return [key.hex() for key in keys]
+
+    def note_ticks(
+        self, first: datetime, last: datetime, size: int, recipe: Any, *, skipped: bool = False
+    ) -> None:
+        state = "skipped" if skipped else "running"
+        key = self._outcomes.begin_range(self.name, first, last, size, recipe, state=state)
+        self._node.origin = self._node.origin._replace(cause=key)
+
+    def hold_cause(self) -> bytes | None:
+        key = self._node.origin.cause
+        self._ledger.hold(key, self.name, 1, timed=True)
+        return key
+
+    def release_cause(self, held: bytes | None) -> None:
+        self._ledger.hold(held, self.name, -1, timed=True)
+
+    def adopt_cause(self, held: bytes | None) -> bytes | None:
+        origin = self._node.origin
+        if origin.cause != held:
+            self._node.origin = Origin(origin.lane, origin.time, held)
+        return origin.cause

@@ -1,0 +1,94 @@
+"""The stored form of causes: one entry of the flow's index for each attempt at a tick.
+
+The live run, its backfills and its reruns all write to the index of the flow's own name. An entry's
+key is also the cause's id. It sorts by kind, unit, time and then the order of the attempts:
+
+    SINGLE | RANGE   +   hash of the unit   +   time of the (last) tick   +   serial
+
+The failed causes and the open ones are also listed under `FAILED` and `OPEN`, followed by their id.
+"""
+
+import hashlib
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from flowkit.values import Event
+
+State = Literal["running", "waiting", "ok", "handled", "failed", "skipped"]
+
+SINGLE, RANGE, FAILED, OPEN = b"h", b"r", b"f", b"o"
+END = b"\xff" * 9
+"""Added to a prefix, it gives a key above all that start with it."""
+_SIDE_RUNS = ("@backfill:", "@rerun:")
+
+
+@dataclass(eq=False)
+class Cause:
+    """One attempt at a tick, or at a range of ticks that share their outcome. Times are in µs."""
+
+    unit: str
+    """The unit that began it, followed by the port if that was one such as `done`."""
+    time: int
+    run: str
+    """The name of the run that made this attempt."""
+    run_started: int
+    started: int
+    """By the machine's clock, as `ended` is."""
+    event: Event | None = None
+    """The tick itself. A range has a `recipe`, from which its unit can make the ticks again."""
+    recipe: Any = None
+    size: int = 1
+    first: int | None = None
+    """The time of a range's first tick. `time` is that of its last."""
+    repeats: bytes | None = None
+    """In a rerun, the id of the attempt that this one repeats."""
+    state: State = "running"
+    ended: int | None = None
+
+    holds: dict[str, int] = field(default_factory=dict)
+    """How many of its events each unit holds."""
+    timed_holds: int = 0
+    """How many of those wait for a time or for other events, and not for their turn."""
+    counts: dict[str, dict[str, int]] = field(default_factory=dict)
+    dead_letters: int = 0
+    """Those that were made and not replayed. A letter that is discarded still counts."""
+    letter_times: list[int | None] = field(default_factory=list)
+    """In a range: the tick of each dead letter, where the failed event still had its time."""
+    handled: int = 0
+    errors: list[list[str]] = field(default_factory=list)
+    """The unit, exception and message of its first failures."""
+    failures: dict[str, int] = field(default_factory=dict)
+    """By unit: the failures whose events have not gone back to that unit."""
+    excused: dict[str, dict[str, int]] = field(default_factory=dict)
+    """For each Barrier, how many of each unit's failed events have reached it."""
+    barriers: dict[str, bool] = field(default_factory=dict)
+    """The Barriers that have dealt with it, and whether for good."""
+    reported: str = ""
+    """The last outcome that its unit was told of."""
+
+    def count_letter(self, tick: int | None, change: int) -> None:
+        """Add a dead letter, or with -1 take away one that is being replayed."""
+        self.dead_letters = max(0, self.dead_letters + change)
+        if self.recipe is not None and change > 0:
+            self.letter_times.append(tick)
+        elif tick in self.letter_times:
+            self.letter_times.remove(tick)
+
+
+def history_name(run: str) -> str:
+    """The name of the flow whose index has the history of a live run, a backfill or a rerun."""
+    for mark in _SIDE_RUNS:
+        run = run.partition(mark)[0]
+    return run
+
+
+def unit_prefix(kind: bytes, unit: str) -> bytes:
+    return kind + hashlib.blake2b(unit.encode(), digest_size=8).digest()
+
+
+def time_key(time: int) -> bytes:
+    return (time + 2**63).to_bytes(8)
+
+
+def open_prefix(run: str) -> bytes:
+    return unit_prefix(OPEN, run)

@@ -1,0 +1,207 @@
+"""Keeps account of the causes that are under way, and stores them with each checkpoint.
+
+A cause is open while some unit holds one of its events: in a call, a queue, a timer or a table.
+Between two deliveries no event is anywhere else, so a cause with no holds has ended.
+"""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Collection, Iterator
+from functools import cache
+
+from flowkit.engine.batch import Origin
+from flowkit.engine.mode import Mode
+from flowkit.engine.state import history
+from flowkit.engine.state.checkpoints import Checkpoints
+from flowkit.engine.state.history import END, FAILED, RANGE, SINGLE, Cause, State
+from flowkit.model.graph import Graph
+from flowkit.store import Checkpoint
+
+_KEPT_IN_MEMORY = 4096
+_ERRORS_KEPT = 5
+_LONGEST_ERROR = 2000
+
+
+class Ledger:
+    def __init__(self, graph: Graph, mode: Mode, checkpoints: Checkpoints) -> None:
+        self._graph, self._mode, self._checkpoints = graph, mode, checkpoints
+        self._name = history.history_name(mode.name)
+        self._index = mode.store.index(self._name)
+        self._causes: dict[bytes, Cause] = {}
+        self.touched: dict[bytes, Cause] = {}
+        """The causes that have changed since they were last settled."""
+        self._unsaved: dict[bytes, Cause] = {}
+        self._being_saved: dict[bytes, Cause] = {}
+        self._stored_states: dict[bytes, State] = {}
+        self._retrying: Counter[bytes] = Counter()
+        self.under_way: dict[str, set[bytes]] = {}
+        """For each unit, its causes that are running or wait for a retry."""
+        self._salt = os.urandom(2)
+        self._pruned: list[bytes] = []
+
+    def begin(self, unit: str, at: int, **facts: object) -> bytes:
+        """Open a cause for a tick, or with a `recipe` for a range, and return its id."""
+        record, now = self._checkpoints.record, time.time_ns() // 1000
+        record.last_cause = max(now, record.last_cause + 1)
+        cause = Cause(unit, at, self._mode.name, record.started, now, **facts)  # type: ignore[arg-type]
+        prefix = history.unit_prefix(SINGLE if cause.recipe is None else RANGE, unit)
+        key = prefix + history.time_key(at) + record.last_cause.to_bytes(8) + self._salt
+        self._causes[key] = self.touched[key] = cause
+        record.unpruned[unit] = record.unpruned.get(unit, 0) + cause.size
+        return key
+
+    def get(self, key: bytes | None) -> Cause | None:
+        """None for an event with no cause, or one whose cause has left the history."""
+        if key is None:
+            return None
+        if key not in self._causes:
+            stored = self._index.get(key) if self._mode.durable else None
+            if stored is None:
+                return None
+            self._causes[key] = cause = Cause(**self._graph.variables.unpack(stored))
+            self._stored_states[key] = cause.state
+        return self._causes[key]
+
+    def change(self, key: bytes | None) -> Cause | None:
+        """`get`, for changing it."""
+        if key is None:
+            return None
+        if (cause := self.touched.get(key)) is None and (cause := self.get(key)):
+            self.touched[key] = cause
+        return cause
+
+    # What happens to its events
+
+    def hold(self, key: bytes | None, unit: str, count: int, *, timed: bool = False) -> None:
+        """A unit takes hold of events, or with a negative count lets them go."""
+        if cause := self.change(key):
+            if held := cause.holds.get(unit, 0) + count:
+                cause.holds[unit] = held
+            else:
+                del cause.holds[unit]
+            if timed:
+                cause.timed_holds += count
+
+    def await_retry(self, key: bytes | None, count: int) -> None:
+        if key is not None and self.change(key):
+            self._retrying[key] += count
+            if not self._retrying[key]:
+                del self._retrying[key]
+
+    def count(self, key: bytes | None, unit: str, port: str, count: int) -> None:
+        if count and (cause := self.change(key)) and cause.recipe is None:
+            counts = cause.counts.setdefault(unit, {})
+            counts[port] = counts.get(port, 0) + count
+
+    def arrive(self, origin: Origin, unit: str, count: int, *, is_barrier: bool) -> Origin:
+        """Count events in at a unit, and return the origin of what follows from them."""
+        self.count(origin.cause, unit, "in", count)
+        if not (origin.failed_at and (cause := self.change(origin.cause))):
+            return origin
+        if is_barrier:
+            excused = cause.excused.setdefault(unit, {})
+            excused[origin.failed_at] = excused.get(origin.failed_at, 0) + count
+        elif origin.failed_at == unit:  # if they fail again, they are counted again
+            cause.failures[unit] = max(0, cause.failures.get(unit, 0) - count)
+            return origin._replace(failed_at="")
+        return origin
+
+    def fail(self, key: bytes | None, unit: str, exception: str, message: str) -> Cause | None:
+        if cause := self.change(key):
+            cause.failures[unit] = cause.failures.get(unit, 0) + 1
+            if len(cause.errors) < _ERRORS_KEPT:
+                cause.errors.append([unit, exception, message[:_LONGEST_ERROR]])
+        return cause
+
+    def settle(self, key: bytes, cause: Cause) -> None:
+        """Work out a cause's state. No event of it may be on its way."""
+        taking_turns = sum(cause.holds.values()) - cause.timed_holds
+        if taking_turns:
+            self.under_way.setdefault(cause.unit, set()).add(key)
+        elif cause.unit in self.under_way:
+            self.under_way[cause.unit].discard(key)
+        if cause.holds:
+            cause.state = "running" if taking_turns > self._retrying.get(key, 0) else "waiting"
+            cause.ended = None
+        elif cause.state != "skipped":
+            cause.state = "failed" if cause.dead_letters else "handled" if cause.handled else "ok"
+            cause.ended = cause.ended or time.time_ns() // 1000
+        if self._mode.durable:
+            self._unsaved[key] = cause
+            self._checkpoints.unsaved[self] = None
+        elif not cause.holds:
+            self._causes.pop(key, None)
+
+    def open_causes(self) -> Iterator[bytes]:
+        """Those of this run that the last checkpoint has."""
+        prefix = history.open_prefix(self._mode.name)
+        return (key.removeprefix(prefix) for key, _ in self._index.scan(prefix, prefix + END))
+
+    def abandon(self, units: Collection[str] | None) -> None:
+        """Fail the causes whose events were lost with the state of these units, or of all."""
+        for key in list(self.open_causes()):
+            if (cause := self.change(key)) is None:
+                continue
+            lost = [unit for unit in cause.holds if units is None or unit in units]
+            if lost:
+                cause.errors.append([lost[0], "Abandoned", "its state was discarded"])
+                cause.dead_letters, cause.reported = max(1, cause.dead_letters), "failed"
+                cause.timed_holds = max(0, cause.timed_holds - sum(map(cause.holds.pop, lost)))
+
+    # Checkpoints
+
+    def flush(self) -> None:
+        pass
+
+    def snapshot(self, checkpoint: Checkpoint) -> None:
+        entries = checkpoint.other_indexes.setdefault(self._name, {})
+        entries |= dict.fromkeys(self._pruned)
+        self._being_saved, self._unsaved, self._pruned = self._unsaved, {}, []
+        for key, cause in self._being_saved.items():
+            entries[key] = self._graph.variables.pack(_without_defaults(cause))
+            was, now = self._stored_states.get(key), cause.state
+            if (was in _OPEN) != (now in _OPEN):
+                entries[history.open_prefix(cause.run) + key] = b"" if now in _OPEN else None
+            if (was == "failed") != (now == "failed"):
+                entries[FAILED + key] = b"" if now == "failed" else None
+            self._stored_states[key] = now
+
+    def committed(self) -> None:
+        crowded = len(self._causes) - len(self._being_saved) > _KEPT_IN_MEMORY
+        for key, cause in list((self._causes if crowded else self._being_saved).items()):
+            in_use = key in self._unsaved or key in self.touched or key in self._retrying
+            if not in_use and (not cause.holds or (crowded and cause.state == "waiting")):
+                del self._causes[key], self._stored_states[key]
+        self._being_saved = {}
+        unpruned, limit = self._checkpoints.record.unpruned, self._graph.limits.history
+        for unit in [unit for unit, added in unpruned.items() if added > limit // 100]:
+            del unpruned[unit]
+            self._prune(unit, limit)
+
+    def _prune(self, unit: str, limit: int) -> None:
+        """Delete all but a unit's newest ticks, unless they are open or have dead letters."""
+        singles, ranges = history.unit_prefix(SINGLE, unit), history.unit_prefix(RANGE, unit)
+        oldest_kept = self._index.key_at(singles, singles + END, limit - 1, backwards=True)
+        old = self._index.scan(singles, oldest_kept) if oldest_kept else []
+        newer = 0
+        for key, stored in self._index.scan(ranges, ranges + END, backwards=True):
+            if newer >= limit:
+                old.append((key, stored))
+            else:
+                newer += self._graph.variables.unpack(stored).get("size", 1)
+        has_letters = cache(self._mode.store.count_dead_letters)
+        for key, stored in old:
+            cause = Cause(**self._graph.variables.unpack(stored))
+            failed = cause.state == "failed"
+            if not (cause.holds or key in self._causes or (failed and has_letters(cause.run))):
+                self._pruned += [key, FAILED + key] if failed else [key]
+                self._checkpoints.unsaved[self] = None
+
+
+_OPEN = ("running", "waiting")
+_DEFAULTS = vars(Cause("", 0, "", 0, 0)) | dict.fromkeys(("time", "run_started", "started"), ())
+
+
+def _without_defaults(cause: Cause) -> dict[str, object]:
+    return {name: value for name, value in vars(cause).items() if value != _DEFAULTS[name]}

@@ -1,0 +1,34 @@
+"""What the history stores for a range of ticks: enough to make them again, whatever is edited."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from flowkit import Event
+from flowkit_units.time.tick_events import TickFields, Ticks
+from flowkit_units.time.timetable import MICROSECOND, Timetable
+
+
+class Recipe(NamedTuple):
+    timetable: tuple[Any, str | None, str | None]
+    anchor: datetime
+    names: tuple[str | None, str | None, str | None]
+    fields: Event
+    counter: int
+    previous: datetime | None
+
+    def ticks(self, start: datetime, last: datetime, skip: int) -> Iterator[tuple[datetime, Event]]:
+        """Those from `start` to `last`, both included, less the first `skip`."""
+        timetable, names = Timetable(*self.timetable), TickFields(*self.names)
+        counter, previous = self.counter, self.previous
+        if skip:
+            after = timetable.end_of(skip, start, last + MICROSECOND, self.anchor)
+            counter += timetable.count(start, after, self.anchor)
+            start, previous = after, timetable.before(after, self.anchor)
+        for times, labels in timetable.chunks(start, self.anchor):
+            events = names.events(Ticks(times, labels, counter, previous), self.fields)
+            for time, event in zip(times, events, strict=True):
+                if time > last:
+                    return
+                yield time, event
+            counter, previous = counter + len(times), times[-1]
