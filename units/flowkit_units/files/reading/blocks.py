@@ -30,6 +30,9 @@ class Blocks:
         """Whether a carriage return alone ends a line too."""
         self.skipping = False
         """Whether `offset` is inside a line that is too long."""
+        self.skips_hole = False
+        """Whether to drop NUL bytes until there is text. A writer that does not append leaves them
+        at the start of a file that was truncated under it."""
         self.at_end = False
         """Whether nothing will follow what is in the buffer."""
         self.waiting = False
@@ -73,6 +76,9 @@ class Blocks:
         self.buffer += data or b""
         if not self.offset and self.buffer.startswith(codecs.BOM_UTF8):
             self.take(len(codecs.BOM_UTF8))
+        if self.skips_hole:
+            self.take(len(self.buffer) - len(self.buffer.lstrip(b"\0")))
+            self.skips_hole = not self.buffer
 
     def take(self, size: int) -> bytes:
         taken = bytes(memoryview(self.buffer)[:size])

@@ -1,6 +1,8 @@
 """Reads CSV, whose records may span lines and so blocks."""
 
+import codecs
 import csv
+from contextlib import suppress
 from functools import cached_property
 from itertools import compress
 from operator import methodcaller
@@ -12,7 +14,7 @@ from flowkit_units.files.reading.csv_table import CsvTable, find_undecoded
 from flowkit_units.files.reading.inputs import BLOCK
 from flowkit_units.files.reading.reader import NOT_TEXT, Reader
 from flowkit_units.files.tables.layout import Layout, Sniffer
-from flowkit_units.files.tables.rows import split_lines
+from flowkit_units.files.tables.rows import extent, is_value, split_lines
 
 _NO_QUOTING = 'If quotes are ordinary characters in this file, set "quote" to null.'
 _STRAY_QUOTES = (
@@ -24,6 +26,8 @@ _STRAY_QUOTES = (
 class CsvReader(Reader):
     ends_at_returns = True
     _table: CsvTable | None = None
+    _former: Layout | None = None
+    """The layout of the file before a rotation, after which a writer may not repeat its header."""
 
     @cached_property
     def _held(self) -> bytearray:
@@ -80,14 +84,14 @@ class CsvReader(Reader):
 
     def _read_header(self, lines: list[str], *, final: bool) -> int:
         sampled = final or len(self._held) >= BLOCK // 2
-        if not (sampled or (self.blocks.waiting and len(lines) > 1)):
+        if not (sampled or self.blocks.waiting):
             return 0
         if lines and "\0" in lines[0]:
             raise ValueError(NOT_TEXT)
         settings = self.settings
         delimiter = settings.delimiter or ("\t" if extension(self.name) == ".tsv" else None)
         sniffer = Sniffer(delimiter, settings.quote, settings.header_line, settings.columns)
-        layout = sniffer.layout(lines, growing=not sampled)
+        layout = self._continued(lines) or sniffer.layout(lines, growing=not sampled)
         if layout is None:
             if not "".join(lines).strip(',;\t|" \r\n'):
                 return len(lines) if sampled and not settings.header_line else 0
@@ -98,6 +102,19 @@ class CsvReader(Reader):
             raise ValueError(NOT_TEXT)
         self._table = CsvTable(layout, settings)
         return layout.lines
+
+    def _continued(self, lines: list[str]) -> Layout | None:
+        """The former layout, if the first line is a row of that table and no header."""
+        if not (former := self._former) or not lines or lines[0].startswith("#"):
+            return None
+        with suppress(csv.Error):
+            row = next(CsvTable(former, self.settings).records(lines))
+            follows_hole = self.blocks.offset - len(self._held) > len(codecs.BOM_UTF8)
+            is_data = follows_hole or any(map(is_value, row))
+            is_new = {cell.strip() for cell in row}.isdisjoint(filter(None, former.names))
+            if len(row) == len(former.names) and is_data and is_new and extent(row) > len(row) // 2:
+                return former._replace(lines=0)
+        return None
 
     def _read_rows(
         self, table: CsvTable, lines: list[str], start: int, *, damaged: bool
@@ -149,15 +166,21 @@ class CsvReader(Reader):
     def position(self) -> dict[str, Any]:
         position = super().position() | {"offset": self.blocks.offset - len(self._held)}
         if self._table is None:
-            return position | {"layout": None}
+            return position | {"layout": None, "former": self._former}
         return position | {"layout": self._table.layout, "point": self._table.cells.trusts_point}
 
     def restore(self, position: dict[str, Any]) -> None:
         super().restore(position)
+        if position.get("former"):
+            self._former = Layout(*position["former"])
         if position["layout"]:
             self._table = CsvTable(Layout(*position["layout"]), self.settings)
             if not (position.get("point", True) or self.settings.decimal_mark):
                 self._table.cells.trusts_point = False
+
+    def succeed(self, position: dict[str, Any]) -> None:
+        if layout := position.get("layout") or position.get("former"):
+            self._former = Layout(*layout)
 
 
 def _bytes(lines: list[str]) -> bytes:

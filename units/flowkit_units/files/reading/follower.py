@@ -1,40 +1,40 @@
-"""Follows files as they grow, are rotated and are truncated."""
+"""Follows files as they grow, and are rotated, truncated and replaced.
+
+Each round has two steps. A *look* compares the folder with the known tails, finds where the changed
+ones go on, and adds tails for new files. Then those tails are read to their ends, in order.
+"""
 
 import logging
 import os
 import time
-from contextlib import suppress
-from dataclasses import dataclass
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from flowkit import Context, Event, Table
 from flowkit_units.files.formats import is_gzip
-from flowkit_units.files.reading.inputs import BLOCK, READ_ERRORS, Fingerprint, InputFile, Rewritten
-from flowkit_units.files.reading.opening import matching, position_in, start_reading, unreadable
-from flowkit_units.files.reading.reader import Reader
-from flowkit_units.files.reading.rotation import (
-    find_again,
-    is_copy_of,
-    open_to_follow,
-    rotated_unseen,
-)
+from flowkit_units.files.reading.inputs import BLOCK, READ_ERRORS, Rewritten
+from flowkit_units.files.reading.opening import matching, unreadable
+from flowkit_units.files.reading.rotation import as_archive, stat_of
 from flowkit_units.files.reading.settings import ReadsFiles
+from flowkit_units.files.reading.tail import Tail, open_to_follow, stamp_of
+from flowkit_units.files.reading.tracing import Tracer, is_being_copied, may_be_copy_of
 
 # A program writes on to a renamed log until it is told to open the new one.
 _QUIET_SECONDS_ONCE_SUCCEEDED = 5
 _QUIET_SECONDS_OTHERWISE = 300
 
+_LONGEST_COPY_SECONDS = 60
+_MOST_OPEN_FILES = 128
+"""The files that changed last are kept open, so that they can be read even once deleted."""
+_REST_PER_SECOND_POLLED = 10
+"""Keeps the polling of a large folder to a tenth of the time."""
+
 Listing = dict[str, os.stat_result]
-
-
-@dataclass(eq=False)
-class _Tail:
-    name: str
-    file: InputFile
-    reader: Reader
-    broken: bool = False
-    """Its error has been reported, and it is only watched for a fresh start."""
+ByName = dict[str, list[Tail]]
 
 
 class Follower:
@@ -43,18 +43,36 @@ class Follower:
         self._settings = settings
         self._paths = ctx.table("paths", bool)
         self._state: Table[Any] = ctx.table("following", object)
-        self._tails: list[_Tail] = []
-        self._to_read: list[_Tail] = []
-        self._refused: set[tuple[str, int]] = set()
-        self._last_seen: object = None
+        self._saved = ctx.table("tails", dict)
+        # Version 0.1.0 stored all the tails as one row.
+        saved = dict(enumerate(self._state.get("tails", [])))
+        saved |= {int(key): value for key, value in self._saved.items()}
+        self._tails = {key: Tail(ctx, settings, key, saved[key]) for key in sorted(saved)}
+        """In the order in which they were found, so of one name the oldest file comes first."""
+        self._next_key = max(saved, default=-1) + 1
+        self._unsaved = set(saved) if "tails" in self._state else set()
+        self._schemes: dict[str, str] = dict(self._state.get("schemes", {}))
         self._looked: int | None = self._state.get("looked")
+        self._open_tails: dict[Tail, None] = {}
+        self._to_read: deque[Tail] = deque()
+        self._awaited: dict[Tail, float] = {}
+        """The tails whose file is being copied over, each with when that was first seen."""
+        self._reported: set[object] = set()
+        self._last_seen: object = None
+        self._next_poll = 0.0
 
     def add(self, event: Event, path: str, *, is_glob: bool) -> None:
         self._paths.put(path, is_glob)
 
     def has_news(self) -> bool:
-        """Changes nothing, so that following a quiet file causes no checkpoints."""
-        return self._survey(self._listing()) != self._last_seen
+        """Changes no state, so that following a quiet file causes no checkpoints."""
+        if time.monotonic() < self._next_poll:
+            return False
+        started = time.thread_time()
+        news = bool(self._awaited) or self._survey(self._listing()) != self._last_seen
+        rest = _REST_PER_SECOND_POLLED * (time.thread_time() - started)
+        self._next_poll = time.monotonic() + rest
+        return news
 
     def pull(self) -> bool:
         if not self._to_read:
@@ -63,166 +81,249 @@ class Follower:
             tail = self._to_read[0]
             try:
                 if not self._advance(tail):
-                    del self._to_read[0]
+                    self._to_read.popleft()
             except Rewritten:
-                self._trace(tail)
+                tail.stamp = None
                 self._look()
         return bool(self._to_read)
 
-    # Finding files
+    # Looking
 
     def _listing(self) -> Listing:
         listing = {}
         for path, is_glob in self._paths.items():
             for name in matching(self._ctx, path) if is_glob else [path]:
-                with suppress(FileNotFoundError, NotADirectoryError):
-                    if not is_gzip(name):
-                        listing[name] = self._ctx.path(name).stat()
+                if not is_gzip(name) and (stat := stat_of(self._ctx.path(name))):
+                    listing[name] = stat
         return listing
 
     def _survey(self, listing: Listing) -> object:
-        stats = [*listing.values(), *(tail.file.stat() for tail in self._tails)]
-        changes = {(each.st_ino, each.st_size, each.st_mtime_ns, each.st_mode) for each in stats}
-        return changes, self._spent(listing)
+        """Whatever calls for a look when it changes."""
+        unlisted = [(tail.stat(), _is_spent(tail, listing)) for tail in self._unlisted(listing)]
+        stamps = {name: stamp_of(stat) for name, stat in listing.items()}
+        return stamps, [(stat and stamp_of(stat), spent) for stat, spent in unlisted]
 
-    def _spent(self, listing: Listing) -> list[_Tail]:
-        """Those that were rotated away, and to which nothing is written any more."""
+    def _unlisted(self, listing: Listing) -> list[Tail]:
+        """The tails whose files were rotated away or deleted."""
         inodes = {stat.st_ino for stat in listing.values()}
-        spent = []
-        for tail in self._tails:
-            if tail.file.inode not in inodes:
-                succeeded = tail.name in listing and listing[tail.name].st_size
-                quiet = _QUIET_SECONDS_ONCE_SUCCEEDED if succeeded else _QUIET_SECONDS_OTHERWISE
-                if time.time() - tail.file.stat().st_ctime > quiet:
-                    spent.append(tail)
-        return spent
+        return [tail for tail in self._tails.values() if tail.inode not in inodes]
 
     def _look(self) -> None:
-        if self._last_seen is None:
-            for saved in self._state.get("tails", []):
-                self._tails += self._pick_up(saved)
         since, self._looked = self._looked, time.time_ns()
         listing = self._listing()
         self._last_seen = self._survey(listing)
-        for tail in list(self._tails):
-            if tail.file.growing and not tail.file.fits(tail.file.fingerprint):
-                self._trace(tail)
-            elif not tail.file.fingerprint.end and _has_changed(tail, listing, since):
-                self._drop(tail)  # with nothing read, a truncation would not show
-        for tail in self._spent(listing):
-            tail.file.growing = False
-            tail.file.size = tail.file.stat().st_size
-        known = {tail.file.inode for tail in self._tails}
-        for name, stat in listing.items():
-            if stat.st_ino not in known and not (since and self._is_a_copy(name)):
-                self._take_on(name, stat.st_ino, since)
-        self._to_read = list(self._tails)
+        listed = {stat.st_ino: self._ctx.path(name) for name, stat in listing.items()}
+        tracer = Tracer(since, listed, self._schemes)
+        by_name: ByName = defaultdict(list)
+        for tail in self._tails.values():
+            by_name[tail.name].append(tail)
+        rotated = self._trace(tracer, listing, by_name)
+        absent = [path for path, is_glob in self._paths.items() if not (is_glob or path in listing)]
+        new = [name for name, stat in listing.items() if stat.st_ino not in tracer.taken]
+        for name in dict.fromkeys([*rotated, *absent, *new]):
+            with self._reporting(name, listing[name].st_ino if name in listing else 0):
+                self._add_unseen(tracer, name, by_name[name])
+                if name in listing and listing[name].st_ino not in tracer.taken:
+                    self._add_listed(tracer, name, by_name, is_first_look=since is None)
+        for tail in self._unlisted(listing):
+            if _is_spent(tail, listing) and tail not in self._awaited:
+                tail.is_final = tail.is_behind = True
+        self._to_read = deque(tail for tail in self._tails.values() if tail.is_behind)
 
-    def _is_a_copy(self, name: str) -> bool:
-        """One that a glob matches is left alone until its original is truncated."""
-        return any(is_copy_of(tail.file, self._ctx.path(name)) for tail in self._tails)
+    def _trace(self, tracer: Tracer, listing: Listing, by_name: ByName) -> list[str]:
+        """Find where each changed tail goes on. Return the names that no longer have theirs."""
+        changed = []
+        for tail in self._tails.values():
+            if tail.stamp and tail.stamp == _stamp(tail, listing) and tail not in self._awaited:
+                tracer.taken.add(tail.inode)
+            else:
+                changed.append(tail)
+                tail.is_behind = False
+        # The surest claims go first, so that no tail is given another's file: files that cannot be
+        # mistaken, and then the longest fingerprints.
+        sure = {tail for tail in changed if tracer.is_sure_of(tail)}
+        kept = {
+            tail for tail in changed if tail in sure and self._keeps_file(tracer, tail, listing)
+        }
+        for tail in sorted(changed, key=lambda each: -each.fingerprint.end):
+            if tail not in sure and self._keeps_file(tracer, tail, listing):
+                kept.add(tail)
+            with self._reporting(tail.name, tail.inode):
+                if tail in kept:
+                    later = [other for other in by_name[tail.name] if other.key > tail.key]
+                    is_last = not any(other.fingerprint.end for other in later)
+                    if tail.is_replaced and is_last and tracer.find_longer_copy(tail):
+                        self._found(tail, listing)
+                elif tracer.find_copy(tail):
+                    self._found(tail, listing)
+                elif not self._awaits_copy(tail):
+                    self._give_up(tail)
+        return [tail.name for tail in changed if tail.path != tail.home or tail not in kept]
 
-    def _trace(self, tail: _Tail) -> None:
-        """Go on in the copy of a file that was truncated."""
-        place = self._tails.index(tail)
+    def _keeps_file(self, tracer: Tracer, tail: Tail, listing: Listing) -> bool:
+        with self._reporting(tail.name, tail.inode):
+            if not tracer.find_same_file(tail):
+                self._keep_open(tail)
+                return False
+            self._found(tail, listing)
+        tracer.taken.add(tail.inode)  # also if it is unreadable for now
+        return True
+
+    def _found(self, tail: Tail, listing: Listing) -> None:
+        tail.stamp, tail.is_behind = _stamp(tail, listing), True
+        self._unsaved.add(tail.key)
+        self._keep_open(tail)
+        if not (tail.is_replaced and tail.name in listing):
+            self._awaited.pop(tail, None)
+
+    def _awaits_copy(self, tail: Tail) -> bool:
+        """Whether the name is to be left alone for now, as the same content is being written."""
+        started = self._awaited.pop(tail, time.monotonic())
+        in_time = time.monotonic() - started < _LONGEST_COPY_SECONDS
+        if in_time and is_being_copied(tail.home, tail.fingerprint):
+            self._awaited[tail] = started
+        return tail in self._awaited
+
+    def _give_up(self, tail: Tail) -> None:
         self._drop(tail)
-        self._tails[place:place] = self._pick_up(_saved(tail))
-
-    def _pick_up(self, saved: dict[str, Any]) -> list[_Tail]:
-        name, position = saved["name"], saved["position"]
-        fingerprint = Fingerprint(*position["mark"])
-        if file := find_again(self._ctx.path(name), saved["inode"], fingerprint):
-            reader = start_reading(self._ctx, name, file, self._settings, position)
-            return [_Tail(name, file, reader, saved["broken"])]
-        if fingerprint.end:
-            news = f"{name} was emptied or replaced, and no copy is beside it."
+        if tail.fingerprint.end:
+            news = f"{tail.name} was emptied or replaced, and no copy is beside it."
             self._ctx.log(f"{news} Any line added just before that is missed.", logging.WARNING)
-        return []
 
-    def _take_on(self, name: str, inode: int, since: int | None) -> None:
-        path = self._ctx.path(name)
-        earlier = [tail.file for tail in self._tails if tail.name == name]
-        try:
-            for each in [*(rotated_unseen(path, earlier, since) if since else []), path]:
-                self._open(name, each)
-        except READ_ERRORS as error:
-            if not isinstance(error, FileNotFoundError) and (name, inode) not in self._refused:
-                self._refused.add((name, inode))
-                self._ctx.fail({"file": name}, unreadable(name, error))
+    def _add_unseen(self, tracer: Tracer, name: str, earlier: list[Tail]) -> None:
+        home = self._ctx.path(name)
+        for path in tracer.unseen(name, home, earlier):
+            self._add(tracer, name, path, earlier)
+        for path in tracer.doubtful(name, home):
+            if path not in self._reported:
+                self._reported.add(path)
+                news = f"{path.name} is taken for another log, and not for an archive of {name}."
+                self._ctx.log(f"{news} To read it too, follow a glob.", logging.WARNING)
 
-    def _open(self, name: str, path: Path) -> None:
-        file = open_to_follow(path)
-        if any(tail.file.inode == file.inode for tail in self._tails):
-            file.close()
+    def _add_listed(
+        self, tracer: Tracer, name: str, by_name: ByName, *, is_first_look: bool
+    ) -> None:
+        for tail in by_name[name][-1:]:
+            if (tail in self._awaited or tail.is_replaced) and self._awaits_copy(tail):
+                return
+        # A glob may match the copy that precedes a truncation. Its tail will move there.
+        for original, _ in () if is_first_look else as_archive(Path(name)):
+            for tail in by_name.get(name.removesuffix(Path(name).name) + original.name, [])[-1:]:
+                is_live = tail.key in self._tails and tail.path == tail.home
+                if is_live and may_be_copy_of(tail, self._ctx.path(name)):
+                    return
+        self._add(tracer, name, self._ctx.path(name), by_name[name])
+
+    def _add(self, tracer: Tracer, name: str, path: Path, earlier: list[Tail]) -> None:
+        tail = Tail(self._ctx, self._settings, self._next_key, {"name": name})
+        tail.go_on_in(open_to_follow(path))
+        if tail.inode in tracer.taken:  # it was renamed during this look
+            tail.close()
             return
+        if earlier:
+            tail.open()[1].succeed(earlier[-1].position)
+        tracer.taken.add(tail.inode)
+        earlier.append(tail)
+        self._tails[tail.key] = tail
+        self._next_key += 1
+        self._unsaved.add(tail.key)
+        self._keep_open(tail)
+
+    @contextmanager
+    def _reporting(self, name: str, inode: int) -> Iterator[None]:
+        """Report an unreadable file once. It is tried again whenever it changes."""
         try:
-            reader = start_reading(self._ctx, name, file, self._settings)
-        except READ_ERRORS:
-            file.close()
-            raise
-        else:
-            self._tails.append(_Tail(name, file, reader))
+            yield
+        except READ_ERRORS as error:
+            if not isinstance(error, FileNotFoundError) and (name, inode) not in self._reported:
+                self._reported.add((name, inode))
+                self._ctx.fail({"file": name}, unreadable(name, error))
 
     # Reading
 
-    def _advance(self, tail: _Tail) -> bool:
+    def _advance(self, tail: Tail) -> bool:
         """Read a block, and say whether there may be more."""
+        self._unsaved.add(tail.key)
         try:
+            file, reader = tail.open()
+            self._keep_open(tail)
             if tail.broken:
-                data = tail.file.read(BLOCK)
+                data = file.read(BLOCK)
                 more, ended = bool(data), data == b""
             else:
-                tail.reader.advance()
-                more, ended = not tail.reader.blocks.waiting, tail.reader.finished
+                reader.advance()
+                more, ended = not reader.blocks.waiting, reader.finished
         except Rewritten:
             raise
         except READ_ERRORS as error:
             if not tail.broken:
                 self._ctx.fail({"file": tail.name}, unreadable(tail.name, error))
-            tail.broken, more, ended = True, False, not tail.file.growing
+            tail.broken, more, ended = True, False, tail.is_final or is_gzip(tail.path)
         if ended:
             self._drop(tail)
-        return more and not ended
+        tail.is_behind = more and not ended
+        return tail.is_behind
 
-    def _drop(self, tail: _Tail) -> None:
-        self._tails.remove(tail)
-        tail.file.close()
+    def _keep_open(self, tail: Tail) -> None:
+        """Note that the tail was just used, and close the one that was used longest ago."""
+        self._open_tails.pop(tail, None)
+        self._open_tails[tail] = None
+        for old in list(islice(self._open_tails, max(0, len(self._open_tails) - _MOST_OPEN_FILES))):
+            if not (old.is_behind and old.is_replaced):  # its last lines would be out of reach
+                del self._open_tails[old]
+                old.close()
+
+    def _drop(self, tail: Tail) -> None:
+        tail.close()
+        del self._tails[tail.key]
+        self._open_tails.pop(tail, None)
+        self._awaited.pop(tail, None)
+        self._unsaved.add(tail.key)
 
     # State
 
     def flush(self) -> None:
-        if self._last_seen is not None:
-            self._state.put("tails", list(map(_saved, self._tails)))
-            self._state.put("looked", self._looked)
+        if self._last_seen is None:
+            return
+        for key in self._unsaved:
+            if key in self._tails:
+                self._saved.put(str(key), self._tails[key].saved())
+            else:
+                self._saved.discard(str(key))
+        self._unsaved.clear()
+        self._state.discard("tails")
+        self._state.put("looked", self._looked)
+        if self._schemes != self._state.get("schemes", {}):
+            self._state.put("schemes", dict(self._schemes))
 
     def progress(self) -> tuple[float, float] | None:
         if not self._to_read:
             return None
-        files = [tail.file for tail in self._tails]
-        return sum(file.bytes_done() for file in files), sum(file.stat().st_size for file in files)
+        sizes = [(tail, stat.st_size) for tail in self._tails.values() if (stat := tail.stat())]
+        done = sum(min(tail.position.get("offset", 0), size) for tail, size in sizes)
+        return done, sum(size for _, size in sizes)
 
     def status(self) -> Event:
-        lines = {
-            each["name"]: each["position"]["line"] - 1 for each in self._state.get("tails", [])
-        }
+        lines = {tail.name: tail.position["line"] - 1 for tail in self._tails.values()}
         return {"following": sorted(self._paths), "lines": lines}
 
     def close(self) -> None:
-        for tail in self._tails:
-            tail.file.close()
-        self._tails, self._to_read = [], []
+        for tail in self._open_tails:
+            tail.close()
+        self._open_tails.clear()
+        self._to_read.clear()
 
 
-def _has_changed(tail: _Tail, listing: Listing, since: int | None) -> bool:
-    stat = listing.get(tail.name)
-    return bool(stat and since and stat.st_ino == tail.file.inode and stat.st_mtime_ns > since)
+def _stamp(tail: Tail, listing: Listing) -> object:
+    """What has to change for the tail to be traced again, or None if its file is not in place."""
+    own, at_home = tail.stat(), listing.get(tail.name)
+    if own and at_home and not own.st_nlink:  # the new file may yet grow into a copy of this one
+        return stamp_of(own), stamp_of(at_home)
+    return own and (stamp_of(own), at_home and at_home.st_ino)
 
 
-def _saved(tail: _Tail) -> dict[str, Any]:
-    position = position_in(tail.file, tail.reader)
-    return {
-        "name": tail.name,
-        "inode": tail.file.inode,
-        "broken": tail.broken,
-        "position": position,
-    }
+def _is_spent(tail: Tail, listing: Listing) -> bool:
+    """Whether nothing has been written for a while to a file that was rotated away."""
+    succeeded = tail.name in listing and listing[tail.name].st_size
+    quiet = _QUIET_SECONDS_ONCE_SUCCEEDED if succeeded else _QUIET_SECONDS_OTHERWISE
+    return bool((stat := tail.stat()) and time.time() - stat.st_ctime > quiet)

@@ -18,7 +18,7 @@ BLOCK = 128 * 1024
 READ_ERRORS = (OSError, EOFError, ValueError, zlib.error)
 """What makes the rest of a file unreadable."""
 
-_FINGERPRINT_BYTES = 1024
+FINGERPRINT_BYTES = 1024
 
 
 class Fingerprint(NamedTuple):
@@ -29,18 +29,18 @@ class Fingerprint(NamedTuple):
     end: int = 0
 
     def after(self, data: bytes) -> "Fingerprint":
-        first = self.first + data[: _FINGERPRINT_BYTES - len(self.first)]
+        first = self.first + data[: FINGERPRINT_BYTES - len(self.first)]
         return Fingerprint(
             first,
-            (self.latest + data[-_FINGERPRINT_BYTES:])[-_FINGERPRINT_BYTES:],
+            (self.latest + data[-FINGERPRINT_BYTES:])[-FINGERPRINT_BYTES:],
             self.end + len(data),
         )
 
 
-def fingerprint_at(file: BinaryIO, end: int) -> Fingerprint:
+def fingerprint_at(file: BinaryIO | gzip.GzipFile, end: int) -> Fingerprint:
     """The fingerprint that reading up to `end` would leave."""
     file.seek(0)
-    first = file.read(min(_FINGERPRINT_BYTES, end))
+    first = file.read(min(FINGERPRINT_BYTES, end))
     file.seek(end - len(first))
     return Fingerprint(first, file.read(len(first)), end)
 
@@ -94,6 +94,19 @@ class InputFile:
         )
         self._file.seek(self._position)
         return fits
+
+    def head(self) -> Fingerprint:
+        """The fingerprint of the first KiB, or of all if there is less."""
+        self._file.seek(0)
+        first = self._file.read(FINGERPRINT_BYTES)
+        self._file.seek(self._position)
+        return Fingerprint(first, first, len(first))
+
+    def whole(self) -> Fingerprint:
+        """The fingerprint of all that the file holds now."""
+        whole = fingerprint_at(self._file, self._file.seek(0, os.SEEK_END))
+        self._file.seek(self._position)
+        return whole
 
     def seek(self, offset: int) -> None:
         self._position = self._file.seek(offset)

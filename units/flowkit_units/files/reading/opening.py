@@ -39,6 +39,8 @@ def start_reading(
     origin: InputFile | Pipe,
     settings: ReadsFiles,
     position: dict[str, Any] | None = None,
+    *,
+    follow: bool = False,
 ) -> Reader:
     """From the start, or from where `position_in` said that an earlier reader stood."""
     if why := why_unsupported(name, settings.format, "read"):  # named by a glob or an event
@@ -54,6 +56,7 @@ def start_reading(
             origin.seek(blocks.offset)
         blocks.skip_to(position["offset"])
         reader.restore(position)
+    blocks.skips_hole = follow and reader.line == 1
     return reader
 
 

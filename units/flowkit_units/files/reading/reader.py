@@ -79,6 +79,9 @@ class Reader:
         self.blocks.skipping = position["skipping"]
         self.line, self.rows = position["line"], position["rows"]
 
+    def succeed(self, position: dict[str, Any]) -> None:
+        """Learn where the reader of the file that had this name before a rotation stood."""
+
 
 class JsonLinesReader(Reader):
     """Leaves decoding to the engine, which can fuse it with the steps that follow."""

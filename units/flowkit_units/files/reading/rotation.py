@@ -1,86 +1,87 @@
-"""Finds what log rotation has made of a file."""
+"""Finds, by their names, the archives that log rotation has made of a file."""
 
+import os
 import re
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from stat import S_ISREG
+from typing import NamedTuple
 
-from flowkit_units.files.disk import neighbours, renamed
-from flowkit_units.files.formats import is_gzip
-from flowkit_units.files.reading.inputs import READ_ERRORS, Fingerprint, InputFile, fingerprint_at
-
+_STAMP_START = re.compile(r"[._-](?=\d)")
+_STAMP = re.compile(r"(\d[\dT._-]*?)(\.[^.\d][^.]*)?")
 _LONGEST_COUNTER = 4
+_SHORTEST_DATE = 8
 
 
-def archives(path: Path) -> list[Path]:
-    """Such as `app.log.2.gz`, `app.log-20260301` and `app.1.log`, the newest first."""
-    pattern, ages = _archive_name(path), {}
-    for other, _ in neighbours(path):
-        if found := pattern.fullmatch(other.name):
-            digits = re.sub(r"\D", "", found[1] or found[2])
-            # Counters grow with age, and dates with youth.
-            ages[other] = int(digits) if len(digits) <= _LONGEST_COUNTER else -int(digits)
-    return sorted(ages, key=ages.__getitem__)
+class Archive(NamedTuple):
+    """A file that is named like an archive, such as `app.log.2.gz` or `app-20260301.log`."""
+
+    path: Path
+    scheme: str
+    """The name with its number left out. All the archives of one file have the same."""
+    age: int
+    """Higher for an older one."""
+    is_certain: bool
+    """False for a name like `worker-1.log`, which may as well be another program's live log."""
 
 
-def _archive_name(path: Path) -> re.Pattern[str]:
-    stamp = r"[._-](\d[\dT._-]*)"
-    name, stem, suffix = map(re.escape, (path.name, path.stem, path.suffix))
-    return re.compile(rf"(?:{name}{stamp}|{stem}{stamp}{suffix})(?:\.gz)?")
+def as_archive(path: Path) -> Iterator[tuple[Path, Archive]]:
+    """Each file of which `path` could be an archive."""
+    name = path.name.removesuffix(".gz")
+    for separator in _STAMP_START.finditer(name):
+        if found := _STAMP.fullmatch(name, separator.end()):
+            stamp, suffix = found.groups("")
+            digits = re.sub(r"\D", "", stamp)
+            is_counter = len(digits) <= _LONGEST_COUNTER  # counters grow with age, dates with youth
+            scheme = f"{separator[0]}{'N' if is_counter else 'DATE'}{suffix}"
+            age = int(digits) if is_counter else -int(digits)
+            is_certain = not suffix or len(digits) >= _SHORTEST_DATE
+            if stem := name[: separator.start()]:
+                yield path.with_name(stem + suffix), Archive(path, scheme, age, is_certain)
 
 
-def is_copy_of(file: InputFile, path: Path) -> bool:
-    """Whether `path` is named as an archive of the file, and holds nothing that the file lacks."""
-    if path.name.startswith(file.path.stem) and _archive_name(file.path).fullmatch(path.name):
-        with suppress(*READ_ERRORS), path.open("rb") as copy:
-            return path.parent == file.path.parent and file.fits(
-                fingerprint_at(copy, path.stat().st_size)
-            )
-    return False
+def scheme_of(path: Path, original: Path) -> str | None:
+    """How `path` is named as an archive of `original`, if it is."""
+    return next((archive.scheme for of, archive in as_archive(path) if of == original), None)
 
 
-def find_again(path: Path, inode: int, fingerprint: Fingerprint) -> InputFile | None:
-    """The file that was being read at `path`: there still, renamed, copied or compressed."""
-    same_inode = renamed(path, inode)
-    candidates = [same_inode] if same_inode else []
-    if fingerprint.end:  # or any file would fit
-        candidates += [path, *archives(path)]
-    return next(
-        filter(None, (_if_fitting(candidate, fingerprint) for candidate in candidates)), None
-    )
-
-
-def rotated_unseen(path: Path, being_read: list[InputFile], since: int) -> list[Path]:
-    """The files that came and went at `path` after a time in nanoseconds, the oldest first."""
-    inodes = {file.inode for file in being_read}
-    deleted = [
-        file.fingerprint for file in being_read if file.fingerprint.end and not file.stat().st_nlink
-    ]
-    unseen: list[Path] = []
-    for archive in archives(path):
-        with suppress(OSError):
-            stat = archive.stat()
-            if stat.st_ino in inodes or any(_fits(archive, fingerprint) for fingerprint in deleted):
-                break
-            if stat.st_mtime_ns > since:
-                unseen.append(archive)
-    return unseen[::-1]
-
-
-def _if_fitting(path: Path, fingerprint: Fingerprint) -> InputFile | None:
-    with suppress(*READ_ERRORS):
-        file = open_to_follow(path)
-        with suppress(*READ_ERRORS):
-            if file.fits(fingerprint):
-                return file
-        file.close()
+def stat_of(path: Path) -> os.stat_result | None:
+    with suppress(FileNotFoundError, NotADirectoryError):
+        return path.stat()
     return None
 
 
-def _fits(path: Path, fingerprint: Fingerprint) -> bool:
-    if file := _if_fitting(path, fingerprint):
-        file.close()
-    return file is not None
+class Folders:
+    """Lists each folder at most once, so that a look at many files takes linear time."""
+
+    def __init__(self) -> None:
+        self._archives: dict[Path, dict[Path, list[Archive]]] = {}
+        self._inodes: dict[Path, dict[int, Path]] = {}
+
+    def archives(self, path: Path) -> list[Archive]:
+        """The newest first. A `.gz` beside its source is left out, as it is still being written."""
+        if path.parent not in self._archives:
+            found, paths = defaultdict(list), set(_listing(path.parent))
+            for other in paths:
+                if other.suffix != ".gz" or other.with_suffix("") not in paths:
+                    for original, archive in as_archive(other):
+                        found[original].append(archive)
+            self._archives[path.parent] = found
+        return sorted(self._archives[path.parent].get(path, []), key=lambda each: each.age)
+
+    def with_inode(self, folder: Path, inode: int) -> Path | None:
+        if folder not in self._inodes:
+            self._inodes[folder] = {}
+            for path in _listing(folder):
+                with suppress(OSError):
+                    if S_ISREG((stat := path.stat()).st_mode):
+                        self._inodes[folder][stat.st_ino] = path
+        return self._inodes[folder].get(inode)
 
 
-def open_to_follow(path: Path) -> InputFile:
-    return InputFile(path, growing=not is_gzip(path))
+def _listing(folder: Path) -> list[Path]:
+    with suppress(OSError):
+        return list(folder.iterdir())
+    return []
