@@ -57,6 +57,8 @@ class Follower:
         self._to_read: deque[Tail] = deque()
         self._awaited: dict[Tail, float] = {}
         """The tails whose file is being copied over, each with when that was first seen."""
+        self._put_off: list[str] = []
+        """The names that were being rotated during the last look."""
         self._reported: set[object] = set()
         self._last_seen: object = None
         self._next_poll = 0.0
@@ -85,7 +87,7 @@ class Follower:
             except Rewritten:
                 tail.stamp = None
                 self._look()
-        return bool(self._to_read)
+        return bool(self._to_read or self._put_off)
 
     # Looking
 
@@ -117,14 +119,23 @@ class Follower:
         by_name: ByName = defaultdict(list)
         for tail in self._tails.values():
             by_name[tail.name].append(tail)
-        rotated = self._trace(tracer, listing, by_name)
+        rotated, self._put_off = [*self._put_off, *self._trace(tracer, listing, by_name)], []
         absent = [path for path, is_glob in self._paths.items() if not (is_glob or path in listing)]
         new = [name for name, stat in listing.items() if stat.st_ino not in tracer.taken]
         for name in dict.fromkeys([*rotated, *absent, *new]):
+            known = len(by_name[name])
             with self._reporting(name, listing[name].st_ino if name in listing else 0):
                 self._add_unseen(tracer, name, by_name[name])
                 if name in listing and listing[name].st_ino not in tracer.taken:
                     self._add_listed(tracer, name, by_name, is_first_look=since is None)
+            if since and tracer.is_being_rotated(self._ctx.path(name)):
+                for tail in by_name[name][known:]:
+                    self._drop(tail)
+                self._put_off.append(name)
+        if self._put_off:  # nothing is read before a look has seen the files at rest
+            self._looked = since
+            self._to_read.clear()
+            return
         for tail in self._unlisted(listing):
             if _is_spent(tail, listing) and tail not in self._awaited:
                 tail.is_final = tail.is_behind = True
@@ -156,7 +167,7 @@ class Follower:
                         self._found(tail, listing)
                 elif tracer.find_copy(tail):
                     self._found(tail, listing)
-                elif not self._awaits_copy(tail):
+                elif not (self._awaits_copy(tail) or tracer.is_being_rotated(tail.home)):
                     self._give_up(tail)
         return [tail.name for tail in changed if tail.path != tail.home or tail not in kept]
 

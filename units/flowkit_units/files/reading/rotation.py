@@ -53,12 +53,20 @@ def stat_of(path: Path) -> os.stat_result | None:
     return None
 
 
+def inode_of(path: Path) -> int:
+    """0 for a file that is not there."""
+    with suppress(OSError):
+        return path.lstat().st_ino
+    return 0
+
+
 class Folders:
     """Lists each folder at most once, so that a look at many files takes linear time."""
 
     def __init__(self) -> None:
         self._archives: dict[Path, dict[Path, list[Archive]]] = {}
         self._inodes: dict[Path, dict[int, Path]] = {}
+        self._first_seen: dict[Path, list[int]] = {}
 
     def archives(self, path: Path) -> list[Archive]:
         """The newest first. A `.gz` beside its source is left out, as it is still being written."""
@@ -69,7 +77,15 @@ class Folders:
                     for original, archive in as_archive(other):
                         found[original].append(archive)
             self._archives[path.parent] = found
-        return sorted(self._archives[path.parent].get(path, []), key=lambda each: each.age)
+        archives = sorted(self._archives[path.parent].get(path, []), key=lambda each: each.age)
+        if path not in self._first_seen:
+            self._first_seen[path] = [inode_of(each.path) for each in archives]
+        return archives
+
+    def have_moved(self, path: Path) -> bool:
+        """Whether an archive was renamed or compressed since the folder was listed."""
+        inodes = [inode_of(each.path) for each in self.archives(path)]
+        return inodes != self._first_seen[path] or 0 in inodes
 
     def with_inode(self, folder: Path, inode: int) -> Path | None:
         if folder not in self._inodes:

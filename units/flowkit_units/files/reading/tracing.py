@@ -123,6 +123,11 @@ class Tracer:
         listed = set(self._listed.values()) if paths else ()
         return [path for path in paths if path not in listed and self._is_fresh(path)]
 
+    def is_being_rotated(self, home: Path) -> bool:
+        """Whether files have moved during this look, so that what it found may be incomplete."""
+        is_new = (stat := stat_of(home)) and stat.st_ino not in self._listed and home.is_file()
+        return self._folders.have_moved(home) or bool(is_new)
+
     def _trusted(self, name: str, home: Path) -> list[Path]:
         """The archives that are not some other program's log, the newest first."""
 
