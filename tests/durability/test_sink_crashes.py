@@ -226,6 +226,21 @@ def test_the_output_may_be_rotated_while_the_flow_is_down(tmp_path, unbroken, st
         assert joined == unbroken["append"]["out/a.jsonl"]
 
 
+@pytest.mark.parametrize("step", ["after the commit", "after appending"])
+@pytest.mark.parametrize("compress", [False, True])
+def test_the_output_may_be_copied_and_emptied_while_the_flow_is_down(
+    tmp_path, unbroken, step, compress
+):
+    assert run(tmp_path, SINKS["append"], STEPS[step], time=2)
+    path = tmp_path / "out/a.jsonl"
+    archived = path.read_bytes()
+    archive = path.with_name("a.jsonl.1.gz" if compress else "a.jsonl.1")
+    archive.write_bytes(gzip.compress(archived) if compress else archived)
+    path.write_bytes(b"")
+    run(tmp_path, SINKS["append"])
+    assert archived + path.read_bytes() == unbroken["append"]["out/a.jsonl"]
+
+
 @pytest.mark.parametrize("kind", ["append", "replace"])
 def test_a_killed_flow_may_be_copied_elsewhere_and_resumed(tmp_path, unbroken, kind):
     assert run(tmp_path / "old", SINKS[kind], STEPS["after the commit"], time=2)

@@ -122,6 +122,7 @@ def test_one_column_may_hold_a_semicolon(tmp_path):
         ("float", "1 234.5", 1234.5),
         ("float", "1.5E+3", 1500.0),
         ("float", "1.234", "two ways"),
+        ("float", "1e-400", "too small"),
         ("float", "NaN", "not a number"),
         ("decimal", "0,10", Decimal("0.10")),
         ("bool", "TRUE", True),

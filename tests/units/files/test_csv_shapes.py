@@ -59,6 +59,12 @@ def test_a_followed_file_reads_the_same_however_slowly_it_is_written(tmp_path, p
         ("Account,Main\nOpening,12\nClosing,11\n" + TABLE, 4),
         ("Account,Main,\nOpening,12,\nClosing,11,\n" + TABLE, 4),
         ("Account,Main\nOpening,12\n\nday,sum\n2026-03-01,4\n2026-03-02,5\n", 4),
+        ("Tags\nred|blue\ngreen|7\nx|y\n", 2),
+        ("sizes\nS;M\n38;40\n", 2),
+        ("Exported,2026-03-01\nname,n\na,1\nb,2\n", 2),
+        ("% meter, north\nname,n\na,1\nb,2\n", 2),
+        ("time,heat\ns,degC\n1,20\n2,21\n", 2),
+        ("item,price\nname,$\na,20\nb,21\n", 2),
         ("# staff, by site\nname,site\nJo,Oslo\n", 2),
     ],
 )
@@ -84,6 +90,7 @@ def test_where_two_lines_could_be_the_header_both_are_named(tmp_path, content, l
         "id,1,2\n7,12,14\n",
         "name,sum\nJo,1\n\nAl,unknown\nBo,3\n",
         "name,sum\n\nAl,unknown\n\nBo,3\n\nJo,4\n",
+        "name,sum\nAl,unknown\nBo,3\nJo,4\n",
         "metric,value\ntotal,5\nTotal,unknown\n",
     ],
 )
@@ -99,6 +106,7 @@ def test_an_unusual_first_line_is_still_the_header(tmp_path, content):
         '"01/03/2026","Bakery","-4.50"\n"02/03/2026","Rent","-800"\n',
         "Jo;n/a;1,5\nAl;7;2,5\n",
         "Jo\tjo@example.org\tOslo\nAl\tal@example.org\tRome\n",
+        "A-1,Nails,true\nA-2,Screws,false\n",
         "Jo,1984,Oslo\nAl,1990,Rome\n",
     ],
 )
@@ -154,6 +162,14 @@ def test_repeated_names_are_numbered_for_reading_and_appending(tmp_path):
 def test_joined_exports_read_as_their_rows(tmp_path, first, second):
     rows = [{"id": "1", "item": "a"}, {"id": "2", "item": "b"}]
     assert read(tmp_path / "a.csv", f"{first}1,a\n{second}")[:2] == (rows, [])
+
+
+def test_a_byte_order_mark_starts_an_export_with_other_names(tmp_path):
+    rows = read(tmp_path / "a.csv", "\ufeffid,item\n1,a\n\ufeffnr,product\n2,b\n")[0]
+    assert rows == [{"id": "1", "item": "a"}, {"nr": "2", "product": "b"}]
+    rows, [error], _ = read(tmp_path / "a.csv", types={"id": "int"})
+    assert rows == [{"id": 1, "item": "a"}]
+    assert '"types" names "id"' in error["error"]
 
 
 def test_a_later_export_may_have_more_columns(tmp_path):
@@ -245,8 +261,7 @@ def test_what_flowkit_wrote_reads_back(tmp_path_factory, names, rows, name):
     with (folder / name).open(newline="") as file:
         assert list(csv.DictReader(file, delimiter="," if name == "a.csv" else "\t")) == events
     rows, errors, _ = read(folder / name)
-    if errors:  # where cells need quotes anyway, added ones cannot settle a doubt
+    if errors:  # a few doubts cannot be settled by quotes, but then a setting is named
         assert all(re.search('"(header_line|totals)"', each["error"]) for each in errors)
-        assert re.search(r'(?m)^".*"$', (folder / name).read_text(), re.DOTALL)
         rows, errors, _ = read(folder / name, header_line=1, totals="keep")
     assert (rows, errors) == (events, [])

@@ -317,3 +317,23 @@ def test_positions_that_version_one_stored(tmp_path, monkeypatch):
     append(log.path, "a,b\n5,6\n")
     log.expect("3 4", "5 6")
     log.expect()
+
+
+def test_a_rotation_in_the_middle_of_a_look(tmp_path, monkeypatch):
+    log, unseen = Log(tmp_path, live=False), tracing.Tracer.unseen
+    append(log.path, "one\n")
+    log.expect("one")
+    for line in "two\n", "three\n":
+        log.rotate()
+        append(log.path, line)
+        touch_later(log.path)
+
+    def rotate_once_listed(*arguments):
+        monkeypatch.undo()
+        found = unseen(*arguments)
+        log.rotate()
+        append(log.path, "four\n")
+        return found
+
+    monkeypatch.setattr(tracing.Tracer, "unseen", rotate_once_listed)
+    log.expect("two", "three", "four")

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from flowkit_units import Source
-from flowkit_units.files.reading import follower
+from flowkit_units.files.reading import follower, tail
 from tests.processes import eventually
 from tests.units.files.helpers import flow_in
 
@@ -103,7 +103,7 @@ def test_each_row_comes_once(tmp_path, monkeypatch, seed, suffix, archive):
             return pull(own)
 
     monkeypatch.setattr(follower.Follower, "pull", pull_in_turn)
-    monkeypatch.setattr(follower, "_MOST_OPEN_FILES", chance.choice([1, 128]))
+    monkeypatch.setattr(tail, "MOST_OPEN_FILES", chance.choice([1, 128]))
     flow = flow_in(tmp_path, In=Source(path=f"logs/app{suffix}", follow=True))
     running = False
     try:

@@ -109,13 +109,14 @@ def test_a_full_disk_stops_the_run_and_loses_nothing(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("name", "content"), [("a.json", '{"a": 1}'), ("a.csv", "x,y\n"), ("a.csv.gz", "plain")]
+    ("name", "content"),
+    [("a.json", '{"a": 1}'), ("a.csv", "x,y\n"), ("a.csv", "n\né\n"), ("a.csv.gz", "plain")],
 )
 def test_a_file_that_cannot_be_continued_is_left_alone(tmp_path, name, content):
-    (tmp_path / name).write_text(content)
+    (tmp_path / name).write_text(content, "cp1252")
     with pytest.raises(RunError, match="Cannot write"):
         write(tmp_path, [{"n": 0}], path=name, columns=["n"] if "csv" in name else None)
-    assert (tmp_path / name).read_text() == content
+    assert (tmp_path / name).read_text("cp1252") == content
 
 
 def test_a_device_is_written_like_a_stream(tmp_path, state):

@@ -244,3 +244,14 @@ def test_a_file_that_is_cut_short_while_it_is_read_is_reported(tmp_path, size):
     flow.observe("In.out").pipe(first()).subscribe(lambda _: os.truncate(tmp_path / "a.txt", size))
     (letter,) = flow.run().dead_letters
     assert "a.txt: it was changed" in letter["error"]
+
+
+@pytest.mark.parametrize(("name", "line"), [("a.txt", "x"), ("a.jsonl", '{"line": "x"}')])
+def test_joined_files_may_each_have_a_byte_order_mark(tmp_path, name, line):
+    assert read(tmp_path / name, f"\ufeff{line}\n" * 3)[:2] == ([{"line": "x"}] * 3, [])
+
+
+def test_no_line_of_utf_16_passes_for_utf_8(tmp_path):
+    rows, [error], _ = read(tmp_path / "a.log", "one\r\ntwo\r\n".encode("utf-16"))
+    assert rows == []
+    assert '"encoding"' in error["error"]

@@ -28,6 +28,8 @@ class Blocks:
         self.buffer = bytearray()
         self.ends_at_returns = False
         """Whether a carriage return alone ends a line too."""
+        self.drops_marks = True
+        """Whether to drop a byte-order mark from the start of any line, as joined files have."""
         self.skipping = False
         """Whether `offset` is inside a line that is too long."""
         self.skips_hole = False
@@ -55,7 +57,10 @@ class Blocks:
         if not end and len(buffer) >= reach:
             self.skipping = True
             raise LineTooLong
-        return self.take(len(buffer) if self.at_end and not end else end)
+        block = self.take(len(buffer) if self.at_end and not end else end)
+        if self.drops_marks and b"\xef" in block:
+            return block.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
+        return block
 
     def suit(self, lines: Lines) -> None:
         """Size the next blocks for lines like these: many enough to pay for a turn, and no more."""

@@ -108,8 +108,10 @@ class Cells:
         return int(number)
 
     def _float(self, text: str) -> float:
-        if math.isinf(number := float(self._number(text))):
-            raise ValueError(f'"{text}" is too large for a float. Use the type "decimal".')
+        number = float(spelt := self._number(text))
+        if math.isinf(number) or (not number and Decimal(spelt)):
+            size = "large" if number else "small"
+            raise ValueError(f'"{text}" is too {size} for a float. Use the type "decimal".')
         return number
 
     def _number(self, text: str) -> str:

@@ -25,6 +25,7 @@ _STRAY_QUOTES = (
 
 class CsvReader(Reader):
     ends_at_returns = True
+    drops_marks = False  # `_read_rows` does, as the position depends on the length of `_held`
     _table: CsvTable | None = None
     _former: Layout | None = None
     """The layout of the file before a rotation, after which a writer may not repeat its header."""
@@ -90,7 +91,8 @@ class CsvReader(Reader):
             raise ValueError(NOT_TEXT)
         settings = self.settings
         delimiter = settings.delimiter or ("\t" if extension(self.name) == ".tsv" else None)
-        sniffer = Sniffer(delimiter, settings.quote, settings.header_line, settings.columns)
+        typed = frozenset(map(str.casefold, settings.types))
+        sniffer = Sniffer(delimiter, settings.quote, settings.header_line, settings.columns, typed)
         layout = self._continued(lines) or sniffer.layout(lines, growing=not sampled)
         if layout is None:
             if not "".join(lines).strip(',;\t|" \r\n'):
@@ -119,21 +121,22 @@ class CsvReader(Reader):
     def _read_rows(
         self, table: CsvTable, lines: list[str], start: int, *, damaged: bool
     ) -> tuple[int, str | None]:
-        """Emit rows until the syntax fails or the header changes.
+        """Emit rows until the syntax fails or a header comes.
 
         Return how many of the lines are dealt with, and the syntax error that the next one has.
         """
         rest = map(lines.__getitem__, range(start, len(lines)))
-        if not self._held.isascii():  # each joined export may start with a byte-order mark
+        has_marks = b"\xef" in self._held and codecs.BOM_UTF8 in self._held
+        if has_marks:  # each of several joined exports may start with a byte-order mark
             rest = map(methodcaller("removeprefix", "\ufeff"), rest)
         rows = table.records(rest)
         names, suspects, width = table.names, table.suspects, len(table.names)
-        careful = damaged or table.layout.commented
+        careful = damaged or has_marks or table.layout.commented
         events: list[Event] = []
         starts: list[int] = []  # the first line of each event
         ends: dict[int, int] = {}  # by first line, for the records that may have several
         faults: dict[int, str] = {}
-        done, syntax_error = start, None
+        done, syntax_error, next_header = start, None, None
         try:
             for row in rows:
                 first, done = done, start + rows.line_num
@@ -143,11 +146,9 @@ class CsvReader(Reader):
                     if table.has_stray_quotes(row, record):
                         done, syntax_error = first, _STRAY_QUOTES
                         break
-                    if table.is_header(row, record):
-                        self._table = table.continued_by(row)
-                        if self._table is not table:
-                            break
-                        continue
+                    if table.is_header(row, record, starts_file=lines[first][:1] == "\ufeff"):
+                        next_header = row
+                        break
                     if table.is_filler(row, record):
                         continue
                     if fault := table.fault_in(row, record):
@@ -161,6 +162,8 @@ class CsvReader(Reader):
         for first, fault in sorted(faults.items()):
             self.reject(self.line + first, _bytes(lines[first : ends.get(first, first + 1)]), fault)
         self.emit(list(compress(events, (s not in faults for s in starts))) if faults else events)
+        if next_header:
+            self._table = table.continued_by(next_header)
         return done, syntax_error
 
     def position(self) -> dict[str, Any]:

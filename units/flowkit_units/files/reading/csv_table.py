@@ -13,6 +13,7 @@ from flowkit_units.files.tables.rows import (
     extent,
     is_header_again,
     is_totals,
+    is_value,
     may_be_merged,
     suspect_starts,
 )
@@ -56,8 +57,13 @@ class CsvTable:
         doubted = record.count('"') == 2 and "quote" not in self._settings.given_settings()
         return doubted and may_be_merged(row, self.layout.delimiter, len(self.names))
 
-    def is_header(self, row: list[str], record: str) -> bool:
-        return is_header_again(row, self.layout.names) and not self._is_marked_as_data(record)
+    def is_header(self, row: list[str], record: str, *, starts_file: bool) -> bool:
+        """Where a byte-order mark shows that another file starts, its names may all be new."""
+        if is_header_again(row, self.layout.names):
+            return not self._is_marked_as_data(record)
+        if not starts_file or self._settings.columns or self.is_filler(row, record):
+            return False
+        return extent(row) >= len(self.names) and not any(map(is_value, row))
 
     def continued_by(self, header: list[str]) -> "CsvTable":
         """The table below a later header, which may have the columns in another order, or more."""

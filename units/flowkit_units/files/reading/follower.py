@@ -10,7 +10,6 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -18,18 +17,16 @@ from flowkit import Context, Event, Table
 from flowkit_units.files.formats import is_gzip
 from flowkit_units.files.reading.inputs import BLOCK, READ_ERRORS, Rewritten
 from flowkit_units.files.reading.opening import matching, unreadable
-from flowkit_units.files.reading.rotation import as_archive, stat_of
 from flowkit_units.files.reading.settings import ReadsFiles
-from flowkit_units.files.reading.tail import Tail, open_to_follow, stamp_of
+from flowkit_units.files.reading.tail import Tail, Tails, open_to_follow, stamp_of
 from flowkit_units.files.reading.tracing import Tracer, is_being_copied, may_be_copy_of
+from flowkit_units.files.rotation import as_archive, stat_of
 
 # A program writes on to a renamed log until it is told to open the new one.
 _QUIET_SECONDS_ONCE_SUCCEEDED = 5
 _QUIET_SECONDS_OTHERWISE = 300
 
 _LONGEST_COPY_SECONDS = 60
-_MOST_OPEN_FILES = 128
-"""The files that changed last are kept open, so that they can be read even once deleted."""
 _REST_PER_SECOND_POLLED = 10
 """Keeps the polling of a large folder to a tenth of the time."""
 
@@ -43,17 +40,9 @@ class Follower:
         self._settings = settings
         self._paths = ctx.table("paths", bool)
         self._state: Table[Any] = ctx.table("following", object)
-        self._saved = ctx.table("tails", dict)
-        # Version 0.1.0 stored all the tails as one row.
-        saved = dict(enumerate(self._state.get("tails", [])))
-        saved |= {int(key): value for key, value in self._saved.items()}
-        self._tails = {key: Tail(ctx, settings, key, saved[key]) for key in sorted(saved)}
-        """In the order in which they were found, so of one name the oldest file comes first."""
-        self._next_key = max(saved, default=-1) + 1
-        self._unsaved = set(saved) if "tails" in self._state else set()
+        self._tails = Tails(ctx, settings, self._state)
         self._schemes: dict[str, str] = dict(self._state.get("schemes", {}))
         self._looked: int | None = self._state.get("looked")
-        self._open_tails: dict[Tail, None] = {}
         self._to_read: deque[Tail] = deque()
         self._awaited: dict[Tail, float] = {}
         """The tails whose file is being copied over, each with when that was first seen."""
@@ -108,7 +97,7 @@ class Follower:
     def _unlisted(self, listing: Listing) -> list[Tail]:
         """The tails whose files were rotated away or deleted."""
         inodes = {stat.st_ino for stat in listing.values()}
-        return [tail for tail in self._tails.values() if tail.inode not in inodes]
+        return [tail for tail in self._tails if tail.inode not in inodes]
 
     def _look(self) -> None:
         since, self._looked = self._looked, time.time_ns()
@@ -117,7 +106,7 @@ class Follower:
         listed = {stat.st_ino: self._ctx.path(name) for name, stat in listing.items()}
         tracer = Tracer(since, listed, self._schemes)
         by_name: ByName = defaultdict(list)
-        for tail in self._tails.values():
+        for tail in self._tails:
             by_name[tail.name].append(tail)
         rotated, self._put_off = [*self._put_off, *self._trace(tracer, listing, by_name)], []
         absent = [path for path, is_glob in self._paths.items() if not (is_glob or path in listing)]
@@ -139,12 +128,12 @@ class Follower:
         for tail in self._unlisted(listing):
             if _is_spent(tail, listing) and tail not in self._awaited:
                 tail.is_final = tail.is_behind = True
-        self._to_read = deque(tail for tail in self._tails.values() if tail.is_behind)
+        self._to_read = deque(tail for tail in self._tails if tail.is_behind)
 
     def _trace(self, tracer: Tracer, listing: Listing, by_name: ByName) -> list[str]:
         """Find where each changed tail goes on. Return the names that no longer have theirs."""
         changed = []
-        for tail in self._tails.values():
+        for tail in self._tails:
             if tail.stamp and tail.stamp == _stamp(tail, listing) and tail not in self._awaited:
                 tracer.taken.add(tail.inode)
             else:
@@ -174,7 +163,7 @@ class Follower:
     def _keeps_file(self, tracer: Tracer, tail: Tail, listing: Listing) -> bool:
         with self._reporting(tail.name, tail.inode):
             if not tracer.find_same_file(tail):
-                self._keep_open(tail)
+                self._tails.used(tail)
                 return False
             self._found(tail, listing)
         tracer.taken.add(tail.inode)  # also if it is unreadable for now
@@ -182,8 +171,7 @@ class Follower:
 
     def _found(self, tail: Tail, listing: Listing) -> None:
         tail.stamp, tail.is_behind = _stamp(tail, listing), True
-        self._unsaved.add(tail.key)
-        self._keep_open(tail)
+        self._tails.used(tail)
         if not (tail.is_replaced and tail.name in listing):
             self._awaited.pop(tail, None)
 
@@ -220,13 +208,13 @@ class Follower:
         # A glob may match the copy that precedes a truncation. Its tail will move there.
         for original, _ in () if is_first_look else as_archive(Path(name)):
             for tail in by_name.get(name.removesuffix(Path(name).name) + original.name, [])[-1:]:
-                is_live = tail.key in self._tails and tail.path == tail.home
+                is_live = tail in self._tails and tail.path == tail.home
                 if is_live and may_be_copy_of(tail, self._ctx.path(name)):
                     return
         self._add(tracer, name, self._ctx.path(name), by_name[name])
 
     def _add(self, tracer: Tracer, name: str, path: Path, earlier: list[Tail]) -> None:
-        tail = Tail(self._ctx, self._settings, self._next_key, {"name": name})
+        tail = self._tails.new(name)
         tail.go_on_in(open_to_follow(path))
         if tail.inode in tracer.taken:  # it was renamed during this look
             tail.close()
@@ -235,10 +223,7 @@ class Follower:
             tail.open()[1].succeed(earlier[-1].position)
         tracer.taken.add(tail.inode)
         earlier.append(tail)
-        self._tails[tail.key] = tail
-        self._next_key += 1
-        self._unsaved.add(tail.key)
-        self._keep_open(tail)
+        self._tails.add(tail)
 
     @contextmanager
     def _reporting(self, name: str, inode: int) -> Iterator[None]:
@@ -254,10 +239,9 @@ class Follower:
 
     def _advance(self, tail: Tail) -> bool:
         """Read a block, and say whether there may be more."""
-        self._unsaved.add(tail.key)
         try:
             file, reader = tail.open()
-            self._keep_open(tail)
+            self._tails.used(tail)
             if tail.broken:
                 data = file.read(BLOCK)
                 more, ended = bool(data), data == b""
@@ -269,40 +253,23 @@ class Follower:
         except READ_ERRORS as error:
             if not tail.broken:
                 self._ctx.fail({"file": tail.name}, unreadable(tail.name, error))
+            self._tails.used(tail)
             tail.broken, more, ended = True, False, tail.is_final or is_gzip(tail.path)
         if ended:
             self._drop(tail)
         tail.is_behind = more and not ended
         return tail.is_behind
 
-    def _keep_open(self, tail: Tail) -> None:
-        """Note that the tail was just used, and close the one that was used longest ago."""
-        self._open_tails.pop(tail, None)
-        self._open_tails[tail] = None
-        for old in list(islice(self._open_tails, max(0, len(self._open_tails) - _MOST_OPEN_FILES))):
-            if not (old.is_behind and old.is_replaced):  # its last lines would be out of reach
-                del self._open_tails[old]
-                old.close()
-
     def _drop(self, tail: Tail) -> None:
-        tail.close()
-        del self._tails[tail.key]
-        self._open_tails.pop(tail, None)
+        self._tails.drop(tail)
         self._awaited.pop(tail, None)
-        self._unsaved.add(tail.key)
 
     # State
 
     def flush(self) -> None:
         if self._last_seen is None:
             return
-        for key in self._unsaved:
-            if key in self._tails:
-                self._saved.put(str(key), self._tails[key].saved())
-            else:
-                self._saved.discard(str(key))
-        self._unsaved.clear()
-        self._state.discard("tails")
+        self._tails.save()
         self._state.put("looked", self._looked)
         if self._schemes != self._state.get("schemes", {}):
             self._state.put("schemes", dict(self._schemes))
@@ -310,18 +277,16 @@ class Follower:
     def progress(self) -> tuple[float, float] | None:
         if not self._to_read:
             return None
-        sizes = [(tail, stat.st_size) for tail in self._tails.values() if (stat := tail.stat())]
+        sizes = [(tail, stat.st_size) for tail in self._tails if (stat := tail.stat())]
         done = sum(min(tail.position.get("offset", 0), size) for tail, size in sizes)
         return done, sum(size for _, size in sizes)
 
     def status(self) -> Event:
-        lines = {tail.name: tail.position["line"] - 1 for tail in self._tails.values()}
+        lines = {tail.name: tail.position["line"] - 1 for tail in self._tails}
         return {"following": sorted(self._paths), "lines": lines}
 
     def close(self) -> None:
-        for tail in self._open_tails:
-            tail.close()
-        self._open_tails.clear()
+        self._tails.close()
         self._to_read.clear()
 
 

@@ -1,5 +1,6 @@
 """What the readers of all formats share, and the two that read an event from each line."""
 
+import codecs
 from typing import Any, Protocol
 
 from flowkit import Event, Limits, Lines
@@ -23,12 +24,13 @@ class Reader:
     """Emits one file's events, a block at a time."""
 
     ends_at_returns = False
+    drops_marks = True
 
     def __init__(self, ctx: Receiver, name: str, blocks: Blocks, settings: ReadsFiles) -> None:
         self.ctx = ctx
         self.name = name
         self.blocks = blocks
-        blocks.ends_at_returns = self.ends_at_returns
+        blocks.ends_at_returns, blocks.drops_marks = self.ends_at_returns, self.drops_marks
         self.settings = settings
         self.line = 1
         """The number of the next line."""
@@ -97,6 +99,8 @@ class LinesReader(Reader):
     ends_at_returns = True
 
     def decode(self, block: bytes) -> None:
+        if self.line == 1 and block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise ValueError(NOT_TEXT)  # its other lines would pass for UTF-8, full of NULs
         events = []
         for line in block.splitlines():
             try:

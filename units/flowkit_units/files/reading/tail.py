@@ -1,11 +1,13 @@
-"""One followed file, and how far it has been read."""
+"""The files that are being followed, and how far each has been read."""
 
 import os
+from collections.abc import Iterator
 from contextlib import closing, suppress
+from itertools import count, islice
 from pathlib import Path
 from typing import Any
 
-from flowkit import Context
+from flowkit import Context, Table
 from flowkit_units.files.formats import is_gzip
 from flowkit_units.files.reading.inputs import (
     FINGERPRINT_BYTES,
@@ -16,8 +18,11 @@ from flowkit_units.files.reading.inputs import (
 )
 from flowkit_units.files.reading.opening import position_in, start_reading
 from flowkit_units.files.reading.reader import Reader
-from flowkit_units.files.reading.rotation import stat_of
 from flowkit_units.files.reading.settings import ReadsFiles
+from flowkit_units.files.rotation import stat_of
+
+MOST_OPEN_FILES = 128
+"""The files that changed last are kept open, so that they can be read even once deleted."""
 
 
 def stamp_of(stat: os.stat_result) -> tuple[int, ...]:
@@ -30,7 +35,7 @@ def open_to_follow(path: Path) -> InputFile:
 
 
 class Tail:
-    """It can be closed at any time, and then goes on from its position, as after a restart."""
+    """One file. It can be closed at any time, and then goes on as it would after a restart."""
 
     def __init__(self, ctx: Context, settings: ReadsFiles, key: int, saved: dict[str, Any]) -> None:
         self._ctx = ctx
@@ -127,3 +132,63 @@ class Tail:
         if self.file:
             self.file.close()
         self.file = self._reader = None
+
+
+class Tails:
+    """All the tails of a Source, oldest first. Each is a stored row, and few are kept open."""
+
+    def __init__(self, ctx: Context, settings: ReadsFiles, state: Table[Any]) -> None:
+        self._ctx = ctx
+        self._settings = settings
+        self._state = state
+        self._rows = ctx.table("tails", dict)
+        saved = dict(enumerate(state.get("tails", [])))  # version 0.1.0 stored them as one row
+        self._unsaved = set(saved)
+        saved |= {int(key): row for key, row in self._rows.items()}
+        self._all = {key: Tail(ctx, settings, key, saved[key]) for key in sorted(saved)}
+        self._keys = count(max(saved, default=-1) + 1)
+        self._open: dict[Tail, None] = {}
+        """In the order of their last use."""
+
+    def __iter__(self) -> Iterator[Tail]:
+        return iter(self._all.values())
+
+    def __contains__(self, tail: Tail) -> bool:
+        return tail.key in self._all
+
+    def new(self, name: str) -> Tail:
+        return Tail(self._ctx, self._settings, next(self._keys), {"name": name})
+
+    def add(self, tail: Tail) -> None:
+        self._all[tail.key] = tail
+        self.used(tail)
+
+    def used(self, tail: Tail) -> None:
+        """Have the tail saved at the next checkpoint, and close the one used longest ago."""
+        self._unsaved.add(tail.key)
+        self._open.pop(tail, None)
+        self._open[tail] = None
+        for old in list(islice(self._open, max(0, len(self._open) - MOST_OPEN_FILES))):
+            if not (old.is_behind and old.is_replaced):  # its last lines would be out of reach
+                del self._open[old]
+                old.close()
+
+    def drop(self, tail: Tail) -> None:
+        tail.close()
+        del self._all[tail.key]
+        self._open.pop(tail, None)
+        self._unsaved.add(tail.key)
+
+    def save(self) -> None:
+        for key in self._unsaved:
+            if key in self._all:
+                self._rows.put(str(key), self._all[key].saved())
+            else:
+                self._rows.discard(str(key))
+        self._unsaved.clear()
+        self._state.discard("tails")
+
+    def close(self) -> None:
+        for tail in self:
+            tail.close()
+        self._open.clear()

@@ -19,8 +19,8 @@ from flowkit_units.files.reading.inputs import (
     InputFile,
     Rewritten,
 )
-from flowkit_units.files.reading.rotation import Archive, Folders, scheme_of, stat_of
 from flowkit_units.files.reading.tail import Tail, open_to_follow
+from flowkit_units.files.rotation import Archive, Folders, scheme_of, stat_of
 
 T = TypeVar("T")
 

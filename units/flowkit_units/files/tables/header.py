@@ -2,12 +2,14 @@
 
 import re
 from collections import Counter
-from itertools import takewhile
+from itertools import takewhile, zip_longest
 from typing import NamedTuple
 
 from flowkit_units.files.tables.rows import Kind, extent, is_header_again, is_value, kind_of
 
 _YEAR = re.compile(r"\s*(19|20)\d\d\s*")
+_REMARK = re.compile(r"\A[%;*!-]+ |\d{4}-\d\d-\d\d")
+_UNIT = re.compile(r"[$€£%]|\(\D+\)|\[\D+\]")
 _MOST_LABELS = 30
 """A second table that starts further down is not taken for the file's main one."""
 
@@ -30,7 +32,7 @@ class DoubtfulHeader(ValueError):
             f"either line {upper} or line {lower} could be the header. "
             'Set "header_line" to the one that is.'
         )
-        self.line = lower
+        self.first_line, self.second_line = upper, lower
 
 
 def usual_width(rows: list[Row]) -> tuple[int, int]:
@@ -59,6 +61,22 @@ def find_header(rows: list[Row]) -> int:
     return 0
 
 
+def refuse_second_header(rows: list[Row]) -> None:
+    """Raise if the first row below the header has words above every column of values.
+
+    One such word may be a gap in the data. It takes several, or a unit such as `(kg)`, or a first
+    line that looks like a remark.
+    """
+    if len(rows) < 4 or _has_values(rows[1]) or is_header_again(rows[1].cells, rows[0].cells):
+        return
+    columns = zip(*(row.cells for row in rows[1:]), strict=False)
+    words = [top for top, *below in columns if all(map(is_value, below))]
+    is_remark = _has_values(rows[0]) or _REMARK.search(rows[0].cells[0])
+    are_words = set(map(kind_of, words)) == {"text"} and (is_remark or len(set(words)) > 1)
+    if are_words or any(map(_UNIT.fullmatch, words)):
+        raise DoubtfulHeader(rows[0].first_line, rows[1].first_line)
+
+
 def is_label(row: Row) -> bool:
     """Whether a row is like `Account:,Main`, which reports put above their table."""
     filled = [cell.strip() for cell in row.cells if cell.strip()]
@@ -79,7 +97,7 @@ def _below_titles(rows: list[Row]) -> int:
     all_titles = all(row.extent == 1 for row in rows[:index])
     if values[0] or (not set_apart and any(values) and not _could_be_names(rows[index])):
         return 0
-    if set_apart or (all_titles and any(map(_has_values, rows[index:]))):
+    if set_apart or (all_titles and _has_column_of_values(rows[index + 1 :])):
         return index
     if index == 1 or all_titles:
         raise DoubtfulHeader(rows[0].first_line, rows[index].first_line)
@@ -103,6 +121,12 @@ def _starts_another_table(rows: list[Row], index: int) -> bool:
 def _is_set_apart(rows: list[Row], index: int) -> bool:
     """Whether a blank line precedes the row."""
     return rows[index].first_line > rows[index - 1].last_line + 1
+
+
+def _has_column_of_values(rows: list[Row]) -> bool:
+    """Whether some column has more values than words."""
+    columns = zip_longest(*(row.cells for row in rows), fillvalue="")
+    return any(sum(map(is_value, each)) > [*map(kind_of, each)].count("text") for each in columns)
 
 
 def _has_values(row: Row) -> bool:

@@ -15,6 +15,7 @@ from flowkit_units.files.tables.header import (
     is_label,
     looks_like_data,
     names_values,
+    refuse_second_header,
     usual_width,
 )
 from flowkit_units.files.tables.rows import is_value
@@ -29,6 +30,8 @@ _MOST_TITLES = 4
 _EXCEL_HINT = re.compile(r'"?sep=(.)"?\s*', re.IGNORECASE)
 _COMMENT_OR_BLANK = re.compile(rf"#(?![{DELIMITERS}])|// |\s*\Z")
 """A lone `#` before a separator is no comment, but the name of a column of row numbers."""
+_FIELD_NAME = re.compile(r"[a-z_]+\r?\n")
+"""Above `a|b`, this is as likely to name the only column, which holds lists, as to be a title."""
 _TAG = re.compile(rf"#\w+[{DELIMITERS}\r\n]")
 
 
@@ -56,7 +59,7 @@ class NoHeader(ValueError):
             f'line {line} looks like data, not like a header. Name the columns in "columns", or '
             f'set "header_line" to {line} if it is the header.'
         )
-        self.line = line
+        self.first_line = line
 
 
 def read_records(
@@ -100,6 +103,8 @@ class Sniffer:
     header_line: int | None = None
     columns: list[str] | None = None
     """Given for a file that has no header, unless `header_line` is too."""
+    expected: frozenset[str] = frozenset()
+    """Names, in lower case, that other settings say the header has."""
 
     def layout(self, lines: list[str], *, growing: bool = False) -> Layout | None:
         """None if the lines hold no header or, while the file is `growing`, too little to tell."""
@@ -114,11 +119,21 @@ class Sniffer:
             delimiter, rows = self._table(lines, start)
             if rows and not (self.header_line or self.columns):
                 index = find_header(rows)
+                if (
+                    index == 1
+                    and delimiter in ";|"
+                    and _FIELD_NAME.fullmatch("".join(lines[start : rows[1].first_line - 1]))
+                ):
+                    raise DoubtfulHeader(rows[0].first_line, rows[1].first_line)
                 if growing and _may_be_titles(rows, index):
                     return None
                 _refuse_data(rows[index], rows[index + 1 :])
+                if not self.expected.intersection(map(str.casefold, rows[index].cells)):
+                    refuse_second_header(rows[index:])
         except DoubtfulHeader as doubt:
-            if growing and not "".join(lines[doubt.line :]).strip():  # the next row may settle it
+            if (
+                growing and not "".join(lines[doubt.second_line :]).strip()
+            ):  # the next row may settle it
                 return None
             raise
         if not rows:

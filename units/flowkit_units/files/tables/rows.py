@@ -9,12 +9,13 @@ from functools import lru_cache
 from io import StringIO
 from typing import Literal
 
-Kind = Literal["empty", "number", "time", "address", "text"]
+Kind = Literal["empty", "number", "time", "truth", "address", "text"]
 
 _KINDS: dict[Kind, re.Pattern[str]] = {
     "empty": re.compile(r"|-|n/?a|nan|null|none", re.IGNORECASE),
     "time": re.compile(r"\d+([-/:]|\.\d+\.)\d[\d\W]*([TZ][\d\W]*)*([AP]M|UTC)?"),
     "number": re.compile(r"\W*\d[\d\W]*([eE][-+]?\d+)?"),
+    "truth": re.compile(r"true|false", re.IGNORECASE),
     "address": re.compile(r"[^@\s]+@\w[-\w]*\.\S+|\w+://\S+|[\da-fA-F]{8}(-[\da-fA-F]+){4}"),
 }
 _LONGEST_VALUE = 100
@@ -38,7 +39,7 @@ def kind_of(cell: str) -> Kind:
 
 
 def is_value(cell: str) -> bool:
-    """Whether a cell is a number, a time or an address, as a column's name seldom is."""
+    """Whether a cell is a number, a time, true, false or an address, as few names are."""
     return kind_of(cell) not in ("empty", "text")
 
 

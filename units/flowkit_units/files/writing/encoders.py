@@ -1,5 +1,6 @@
 """Turns events into the bytes of each format."""
 
+import codecs
 import gzip
 import re
 import zlib
@@ -12,6 +13,7 @@ from typing import Any
 
 from flowkit import Event, to_json, to_json_lines, to_text
 from flowkit_units.files.formats import Format, extension, format_to_write, is_gzip, why_unsupported
+from flowkit_units.files.tables.header import DoubtfulHeader
 from flowkit_units.files.tables.layout import DELIMITERS, NoHeader, Sniffer, unique_names
 from flowkit_units.files.tables.rows import (
     is_header_again,
@@ -104,15 +106,19 @@ class CsvEncoder(Encoder):
         """Take on the columns and the punctuation of a file that has a header."""
         try:
             with gzip.open(path) if compressed else path.open("rb") as file:
-                sample = file.read(_SAMPLE_BYTES).decode("utf-8-sig", errors="replace")
+                sample = codecs.getincrementaldecoder("utf-8-sig")().decode(
+                    file.read(_SAMPLE_BYTES)
+                )
+        except UnicodeDecodeError:
+            raise ValueError("it is not UTF-8, and new rows would be.") from None
         except (EOFError, zlib.error) as error:
             raise ValueError(f"its gzip data is damaged: {error}") from None
         lines = split_lines(sample)
         delimiter = "\t" if self.delimiter == "\t" else None
         try:
             layout = Sniffer(delimiter).layout(lines)
-        except NoHeader as error:  # rows are only added if their fields are those odd names
-            layout = Sniffer(delimiter, header_line=error.line).layout(lines)
+        except (NoHeader, DoubtfulHeader) as doubt:  # a row is added only if it has these names
+            layout = Sniffer(delimiter, header_line=doubt.first_line).layout(lines)
         if layout is None:
             if sample:
                 raise ValueError("it is not empty, but has no header.")

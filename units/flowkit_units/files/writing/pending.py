@@ -5,6 +5,7 @@ import gzip
 import io
 import os
 import shutil
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from pathlib import Path
 from flowkit import RunError
 from flowkit_units.files.disk import reason, renamed
 from flowkit_units.files.formats import is_gzip
+from flowkit_units.files.rotation import Folders
 from flowkit_units.files.writing.recovery import Bytes, already_written
 
 ARRAY_END = b"\n]\n"
@@ -67,8 +69,23 @@ class PendingWrite:
         if rotated and rotated != self.file:
             whole, _ = already_written(rotated, start, data, by_lines=by_lines)
             data, start = data[whole:], 0
+        elif self._is_in_newest_archive(data, is_replaced=not rotated):
+            return
         whole, torn = already_written(self.file, start, data, by_lines=by_lines)
         self._append(data[whole + torn :], torn=bool(torn))
+
+    def _is_in_newest_archive(self, data: Bytes, *, is_replaced: bool) -> bool:
+        """Whether the write was made, and the file then compressed, or copied and truncated."""
+        if self.inode and (is_replaced or _size(self.file) < self.start):
+            for archive in Folders().archives(self.file)[:1]:
+                packed = is_gzip(archive.path) and not is_gzip(self.file)
+                with (
+                    suppress(OSError, EOFError, zlib.error),
+                    gzip.open(archive.path) if packed else archive.path.open("rb") as file,
+                ):
+                    file.seek(self.start)
+                    return archive.is_certain and file.read(len(data)) == data
+        return False
 
     def put_in_place(self) -> None:
         with suppress(FileNotFoundError):
