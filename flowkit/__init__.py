@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from flowkit.model.limits import Limits, Positive
     from flowkit.model.lines import DecodedLines, Lines
     from flowkit.model.protocols import AwaitsTicks, Claim, Scheduled, Shard, TakesEncoded
+    from flowkit.model.recovery import GuardsRecovery, Letter, Redo
     from flowkit.model.registry import unit_class
     from flowkit.model.state import EARLIEST, LATEST, Cause, DelayQueue, Queue, Table, Watermark
     from flowkit.model.step import Assign, Divert, Feed, Keep, Operation, Remove, Step, TimeField
@@ -41,6 +42,7 @@ if TYPE_CHECKING:
         OutputClosed,
         Pattern,
         Problem,
+        Refused,
         RunError,
         check_fits,
         check_storable,
@@ -65,7 +67,7 @@ else:
     _MODULES_LIGHTEST_FIRST = (
         *("values", "cron", "expressions"),
         *("model.copies", "model.limits", "model.kinds", "model.lines", "model.state"),
-        *("model.protocols", "model.context", "model.step"),
+        *("model.protocols", "model.recovery", "model.context", "model.step"),
         *("model.unit", "model.call", "model.registry"),
         *("store.address", "engine.mode", "api.flow"),
     )
@@ -105,9 +107,11 @@ __all__ = [
     "Flow",
     "FlowError",
     "FunctionRef",
+    "GuardsRecovery",
     "Headers",
     "Instant",
     "Keep",
+    "Letter",
     "Limits",
     "Lines",
     "MakesFields",
@@ -117,6 +121,8 @@ __all__ = [
     "Positive",
     "Problem",
     "Queue",
+    "Redo",
+    "Refused",
     "Remove",
     "Result",
     "Retry",

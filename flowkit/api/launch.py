@@ -39,6 +39,7 @@ class RunSettings(TypedDict, total=False):
     duration: str | timedelta | None
     backfill: tuple[datetime, datetime] | None
     skip: Collection[str]
+    force: bool
     workers: int | None
     cluster: str | None
 

@@ -12,7 +12,7 @@ import click
 from flowkit.cli import logs
 from flowkit.cli.exits import Exit, interrupted
 from flowkit.cli.logs import log
-from flowkit.values import FlowError, OutputClosed, RunError, did_you_mean
+from flowkit.values import FlowError, OutputClosed, Refused, RunError, did_you_mean
 
 _MODULES = {
     "run": "run",
@@ -77,7 +77,7 @@ class _Commands(click.Group):
 
 
 def _report(error: Exception) -> Exit:
-    if isinstance(error, FlowError):
+    if isinstance(error, FlowError | Refused):
         log.error("%s", error, exc_info=error)
         return Exit.BAD_INPUT
     message = str(error)

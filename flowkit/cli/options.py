@@ -60,6 +60,7 @@ state = click.option(
 name = click.option("--name", metavar="NAME", help="A separate instance, with state of its own.")
 fresh = click.option("--fresh", is_flag=True, help="Start over instead of resuming.")
 resume = click.option("--resume", is_flag=True, help="Resume even where that is refused.")
+force = click.option("--force", is_flag=True, help="Go on even where an output may come out wrong.")
 dry_run = click.option(
     "--dry-run", is_flag=True, help="Keep no state, and print what would be written or sent."
 )

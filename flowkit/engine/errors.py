@@ -12,7 +12,15 @@ from flowkit.engine.state.history import Cause
 from flowkit.model.lines import DecodedLines, place
 from flowkit.model.protocols import Scheduled
 from flowkit.store import DeadLetter
-from flowkit.values import Event, RunError, check_storable, describe_error, to_micros, unpack
+from flowkit.values import (
+    Event,
+    Refused,
+    RunError,
+    check_storable,
+    describe_error,
+    to_micros,
+    unpack,
+)
 
 log = logging.getLogger("flowkit")
 
@@ -57,6 +65,8 @@ class Failures:
         """How many the flow has in all."""
         self.alerts: list[Batch] = []
         """Copies of the new dead letters, which are still to be delivered to `on_error`."""
+        self.refusal = ""
+        """Why a unit first turned away the events of a replay, if one has."""
         self._last_report = 0.0
         self._unreported = 0
         self._traced = 0
@@ -124,6 +134,15 @@ class Failures:
         if self._graph.on_error and node.name not in self._graph.alert_branch:
             self.alerts.append(Batch.of([event], self._when_it_failed(origin)))
         self._report(node, failure)
+
+    def refuse(self, node: Node, port: str, events: list[Event], reason: str) -> None:
+        """Keep a replay's events as dead letters, which `error` does not take, or stop the run."""
+        reason, cause = self._variables.scrub(reason), self._work.ledger.get(node.origin.cause)
+        if not (self._mode.replay or (cause and cause.replayed)):
+            raise Refused(f"{node.name}: {reason}")
+        self.refusal = self.refusal or f"{node.name}: {reason}"
+        for event in events:
+            self.reject(node, port, Failure(event, reason, "Refused"), node.origin)
 
     def _when_it_failed(self, origin: Origin) -> Origin:
         """A failure in a catch-up happens now, so alerts and retries after it take real time."""

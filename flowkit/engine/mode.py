@@ -1,11 +1,13 @@
 """What kind of run this is, and what came of it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
+from typing import Literal
 
 from flowkit.engine.clock import Clock
+from flowkit.model.recovery import Redo, RedoneTick
 from flowkit.store import Store
 from flowkit.values import Event
 
@@ -31,12 +33,21 @@ class Mode:
     dry_run: bool = False
     duration: timedelta | None = None
     backfill: tuple[datetime, datetime] | None = None
+    rerun: Sequence[RedoneTick] = ()
+    """The ticks that go in place of those of the `backfill` range, oldest first."""
+    force: bool = False
+    """Go on with a recovery that a unit would refuse."""
     skip: Collection[str] = ()
     """Units that are muted: they drop their input and emit nothing."""
     held_open: bool = False
     """Expect events from `send`, so that the run does not finish before `end_input`."""
     workers: int | None = None
     cluster: str | None = None
+
+    @property
+    def redo(self) -> Redo | None:
+        kind: Literal["rerun", "backfill"] = "rerun" if self.rerun else "backfill"
+        return self.backfill and Redo(kind, *self.backfill, self.rerun)
 
     @property
     def brief(self) -> bool:

@@ -11,6 +11,7 @@ from typing import Any
 from reactivex.abc import DisposableBase
 
 from flowkit.engine.clock import SECOND
+from flowkit.engine.control.recovery import Guards
 from flowkit.engine.control.waiting import Sleeper
 from flowkit.engine.dispatch import Dispatcher
 from flowkit.engine.driver import SECONDS_FOR_CALLS_TO_END, Driver
@@ -24,7 +25,7 @@ from flowkit.engine.state.ledger import Ledger
 from flowkit.engine.state.resume import Start, find_start
 from flowkit.engine.units import open_unit, start_units
 from flowkit.model.graph import Endpoint, Graph
-from flowkit.values import Event, FlowError, RunError, describe_error, pack, to_datetime
+from flowkit.values import Event, FlowError, Refused, RunError, describe_error, pack, to_datetime
 
 log = logging.getLogger("flowkit")
 
@@ -157,6 +158,8 @@ class Run:
             self.open_units()
         if not await driver.control_topic.fetch() and start and start.is_over:
             return self._result(finished=True)
+        if mode.redo and not (self.previous or mode.replay or mode.dry_run):
+            Guards(self.flow.work).check_redo(mode.redo)
         if self.previous and not (self.previous.finished or mode.replay):
             self._announce_resume(self.previous.flow_time)
         if start and start.lost != set():
@@ -179,6 +182,8 @@ class Run:
         if finished:
             self._mark_finished()
         await driver.settle()
+        if mode.replay and self.failures.refusal:
+            raise Refused(f"{self.failures.refusal} The dead letters are kept.")
         if self.failures.at_limit:
             raise RunError(
                 f"Stopped at {self.graph.limits.dead_letters:,} dead letters "

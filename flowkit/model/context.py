@@ -9,6 +9,7 @@ from typing import Any, Literal, Protocol, TypeVar
 from flowkit.expressions import Expression, Template
 from flowkit.model.limits import Limits
 from flowkit.model.lines import Lines
+from flowkit.model.recovery import Redo
 from flowkit.model.state import Cause, DelayQueue, Queue, Span, Table, Watermark
 from flowkit.values import Event
 
@@ -188,8 +189,22 @@ class ForHolders(Protocol):
 class ForCauses(Protocol):
     """Each event follows from a cause, such as a tick. Queues and calls carry that along."""
 
+    @property
+    def redo(self) -> Redo | None:
+        """What is done again, if this run is a backfill or a rerun."""
+
+    @property
+    def force(self) -> bool:
+        """Whether the user has asked for a recovery to go on where it would be refused."""
+
     def cause(self) -> Cause | None:
         """That of the events being handled. Events from outside, as from a Webhook, have none."""
+
+    def refuse(self, port: str, events: list[Event], reason: str) -> None:
+        """Turn away events that would leave an output wrong, and name a way out in the reason.
+
+        Those of a replay are kept as dead letters. Otherwise the run stops. See `GuardsRecovery`.
+        """
 
     def track_ticks(self) -> None:
         """From `open`: have each tick that reaches this unit, or starts here, be its own cause."""

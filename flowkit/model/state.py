@@ -24,6 +24,8 @@ class Cause(NamedTuple):
     first: datetime
     last: datetime
     size: int
+    replayed: bool = False
+    """Whether one of its dead letters has been replayed."""
 
 
 class Table(Protocol[V]):

@@ -40,6 +40,10 @@ class RunError(Exception):
     """The run cannot go on. The message names the cause and the way out."""
 
 
+class Refused(RunError):
+    """The run stops before it spoils an output. As with a FlowError, it is the user's to mend."""
+
+
 class OutputClosed(RunError):
     """Whoever was reading stdout has gone, as `head` does. The command line ends quietly."""
 

@@ -23,6 +23,7 @@ from flowkit.cli.running import execute
 @options.name
 @options.fresh
 @options.resume
+@options.force
 @options.dry_run
 @options.workers
 @options.cluster

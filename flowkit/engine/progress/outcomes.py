@@ -63,7 +63,7 @@ class Outcomes:
     def reopen(self, key: bytes | None) -> None:
         """Before a replay: have the Barriers that turned the tick away look at it again."""
         if cause := self._ledger.change(key):
-            cause.ended = None
+            cause.ended, cause.replayed = None, True
             for barrier in self._barriers(cause.unit):
                 if not (cause.barriers.get(barrier.name) or barrier.name in cause.holds):
                     self._ledger.hold(key, barrier.name, 1, timed=True)

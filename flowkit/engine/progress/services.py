@@ -32,6 +32,7 @@ class ProgressServices:
         self._node, self._completion, self._failures = node, completion, failures
         self._outcomes, self._ledger = completion.outcomes, node.work.ledger
         self.name = node.name
+        self.redo, self.force = node.work.mode.redo, node.work.mode.force
         self._queues: dict[str, Any] = {}
         self._timers: TimerAlarm | None = None
         self._schedule: ScheduleAlarm | None = None
@@ -151,8 +152,10 @@ class ProgressServices:
         key = self._origin().cause
         if key is None or (found := self._ledger.get(key)) is None:
             return None
-        first, last = found.time if found.first is None else found.first, found.time
-        return Cause(key.hex(), found.unit, to_datetime(first), to_datetime(last), found.size)
+        return found.for_units(key)
+
+    def refuse(self, port: str, events: list[Event], reason: str) -> None:
+        self._failures.refuse(self._node, port, events, reason)
 
     def track_ticks(self) -> None:
         self._outcomes.tracking.add(self.name)

@@ -12,7 +12,8 @@ import hashlib
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from flowkit.values import Event
+from flowkit.model.state import Cause as PublicCause
+from flowkit.values import Event, to_datetime
 
 State = Literal["running", "waiting", "ok", "handled", "failed", "skipped"]
 
@@ -63,8 +64,14 @@ class Cause:
     """For each Barrier, how many of each unit's failed events have reached it."""
     barriers: dict[str, bool] = field(default_factory=dict)
     """The Barriers that have dealt with it, and whether for good."""
+    replayed: bool = False
     reported: str = ""
     """The last outcome that its unit was told of."""
+
+    def for_units(self, key: bytes) -> PublicCause:
+        first = to_datetime(self.time if self.first is None else self.first)
+        last = to_datetime(self.time)
+        return PublicCause(key.hex(), self.unit, first, last, self.size, self.replayed)
 
     def count_letter(self, tick: int | None, change: int) -> None:
         """Add a dead letter, or with -1 take away one that is being replayed."""

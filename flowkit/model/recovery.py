@@ -1,0 +1,68 @@
+"""What a unit is told of a replay, a rerun or a backfill, so that it can refuse a wrong result."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from flowkit.model.state import Cause
+from flowkit.values import Event
+
+
+class RedoneTick(NamedTuple):
+    """A tick that a rerun repeats."""
+
+    time: datetime
+    unit: str
+    event: Event
+    state: str
+    """How its last attempt stands, as the history shows it."""
+    attempt: bytes
+    """The id of that attempt's cause."""
+
+
+@dataclass(frozen=True)
+class Redo:
+    """The ticks of a backfill or a rerun, which all lie from `start` to before `end`."""
+
+    kind: Literal["backfill", "rerun"]
+    start: datetime
+    end: datetime
+    ticks: Sequence[RedoneTick] = ()
+    """A rerun's, oldest first. A backfill has every tick of its range."""
+
+    def covers(self, unit: str, time: datetime) -> bool:
+        if self.kind == "backfill":
+            return self.start <= time < self.end
+        place = bisect_left(self.ticks, (time, unit), key=lambda tick: tick[:2])
+        return place < len(self.ticks) and self.ticks[place][:2] == (time, unit)
+
+
+class Letter(NamedTuple):
+    """A dead letter that is about to be replayed."""
+
+    unit: str
+    port: str
+    event: Event
+    cause: Cause | None
+    run_finished: bool
+    """Whether the run that made it has finished, and so has closed all its windows and files."""
+    of_earlier_run: bool
+    """Whether another run of the same name has begun since, so that its state is gone."""
+
+
+class GuardsRecovery:
+    """For a unit whose results a replay, rerun or backfill could leave wrong.
+
+    It is asked after `open` and before anything runs, if links other than `error` lead to it, and
+    never under `--force`. An answer is the reason to refuse, with a way out that works.
+    """
+
+    def replay_obstacle(self, letter: Letter) -> str | None:
+        """Asked in the state of the run that made the letter."""
+        return None
+
+    def redo_obstacle(self, redo: Redo) -> str | None:
+        """Asked when the rerun or backfill starts, and not when it is resumed."""
+        return None
