@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from flowkit.engine.mode import Result
     from flowkit.expressions import Expression, Template
     from flowkit.model.call import Call, CallError, Retry
-    from flowkit.model.context import Context
+    from flowkit.model.context import Context, Downstream
     from flowkit.model.copies import copied
     from flowkit.model.kinds import (
         Aggregation,
@@ -98,6 +98,7 @@ __all__ = [
     "DecodedLines",
     "DelayQueue",
     "Divert",
+    "Downstream",
     "Duration",
     "Event",
     "Expr",

@@ -14,6 +14,7 @@ from flowkit.engine.node import Node
 from flowkit.engine.progress.services import ProgressServices
 from flowkit.engine.state.unit_state import LASTING
 from flowkit.expressions import Expression, Template
+from flowkit.model.context import Downstream
 from flowkit.model.lines import Lines
 from flowkit.model.registry import import_function
 from flowkit.model.state import Table
@@ -83,6 +84,20 @@ class NodeContext(ProgressServices):
     async def room(self) -> None:
         while not self.has_room():
             await self._driver.next_turn()
+
+    def downstream(self) -> list[Downstream]:
+        names = sorted(self._graph.downstream(self.name), key=self._graph.order.__getitem__)
+        return [
+            Downstream(
+                node.name,
+                node.unit,
+                linked_inputs={link.target.port for link in self._graph.arriving[node.name]},
+                keeps_state=bool(node.state.tables or node.alarms),
+                has_queued_events=bool(node.queued() or any(node.queues)),
+                holds_events=any(span() for span, _ in node.timed_holds),
+            )
+            for node in map(self._flow.nodes.__getitem__, names)
+        ]
 
     async def messages(self, topic: str, after: int, limit: int) -> list[tuple[int, Event]]:
         found = await asyncio.to_thread(self._mode.store.messages, topic, after, limit)

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal, Protocol, TypeVar
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 from flowkit.expressions import Expression, Template
 from flowkit.model.limits import Limits
@@ -14,6 +14,20 @@ from flowkit.model.state import Cause, DelayQueue, Queue, Span, Table, Watermark
 from flowkit.values import Event
 
 V = TypeVar("V")
+
+
+class Downstream(NamedTuple):
+    """A unit that a source's events can reach, as it is at one moment."""
+
+    name: str
+    unit: object
+    linked_inputs: set[str]
+    keeps_state: bool
+    """Whether it has tables or timers, even if they are empty."""
+    has_queued_events: bool
+    """Whether events wait there for their turn, a call or a retry."""
+    holds_events: bool
+    """Whether it has said that it holds events until a time, and does so now."""
 
 
 class Basics(Protocol):
@@ -99,6 +113,9 @@ class ForSources(Protocol):
 
     async def checkpointed(self) -> None:
         """Wait until everything emitted so far is safe."""
+
+    def downstream(self) -> list[Downstream]:
+        """Once all units are open: those that this one's events can reach by links."""
 
     def emit_lines(self, port: str, lines: Lines) -> int:
         """Emit an event per line, and count them. Blank lines are skipped, and bad ones fail."""

@@ -1,14 +1,15 @@
 import asyncio
 import threading
-from contextlib import ExitStack
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import ExitStack, nullcontext, suppress
 from datetime import UTC, datetime
 
 import pytest
 
 from flowkit import Call, FlowError, RunError, Unit
-from flowkit_units import KafkaSource, Window
+from flowkit_units import Dedupe, Delay, Join, KafkaSource, Lookup, Reducer, Sink, Split, Window
 from tests.kafka_broker import QUICK_GROUP, KafkaBroker, unless_the_mock_froze
-from tests.parts import collect, flow_of
+from tests.parts import Echo, Silence, collect, flow_of
 from tests.processes import eventually
 
 
@@ -181,7 +182,14 @@ def test_the_checkpoint_decides_what_is_read_again(broker, tmp_path, hook, read_
 @unless_the_mock_froze()
 @pytest.mark.parametrize("busy", [False, True])
 def test_two_instances_share_a_group_and_repeat_nothing(broker, start, tmp_path, caplog, busy):
-    first, second = (flow_of(In=source(broker)) for _ in range(2))
+    def instance():
+        if busy:  # with no keyed state, sharing need not be asked for
+            return flow_of(In=source(broker))
+        return flow_of(
+            "In -> Once", In=source(broker, share=True), Once=Dedupe(key="n", within="1h")
+        )
+
+    first, second = instance(), instance()
     at_first, written = start(first, state=tmp_path / "1.db"), []
 
     def write_more():
@@ -213,7 +221,7 @@ def test_two_instances_share_a_group_and_repeat_nothing(broker, start, tmp_path,
 def test_a_window_that_is_split_by_a_move_adds_up_and_is_warned_of(broker, start, tmp_path, caplog):
     def instance(name):
         window = Window(size="1m", time_field="at", idle=None)
-        flow = flow_of("In -> Window", In=source(broker), Window=window)
+        flow = flow_of("In -> Window", In=source(broker, share=True), Window=window)
         flow.observe("Window.out").subscribe(lambda part: counts.append(part["count"]))
         return flow, start(flow, state=tmp_path / name)
 
@@ -239,7 +247,7 @@ def test_a_window_that_is_split_by_a_move_adds_up_and_is_warned_of(broker, start
     eventually(lambda: "came from another member" in caplog.text)
 
 
-def test_a_full_queue_pauses_reading_and_loses_nothing(broker, start, monkeypatch):
+def test_a_full_queue_pauses_reading_and_loses_nothing(broker, start, monkeypatch, tmp_path):
     monkeypatch.setattr("flowkit_units.kafka.consumer._HELD_BYTES", 200_000)
     free = threading.Event()
 
@@ -252,7 +260,8 @@ def test_a_full_queue_pauses_reading_and_loses_nothing(broker, start, monkeypatc
 
     write_numbers(broker, range(8000))
     unit, limits = source(broker, time_field="n"), {"limits": {"queued_events": 1}}
-    events = start(flow_of("In -> Slow", settings=limits, In=unit, Slow=Slow()))
+    flow = flow_of("In -> Slow", settings=limits, In=unit, Slow=Slow())
+    events = start(flow, state=tmp_path / "s.db")
     eventually(lambda: events and broker.committed("g", "in") == len(events))
     held_at = len(events)
     free.set()
@@ -323,3 +332,219 @@ def test_wrong_properties_are_named(broker):
         read_due(source(broker, config={"enable.auto.commit": True}), None)
     with pytest.raises(RunError, match=r"In\.config: .*sasl\.pasword"):
         read_due(source(broker, config={"sasl.pasword": "x"}), None)
+
+
+# Keyed state
+
+
+def counting(broker, **settings):
+    """A flow with a Window, and the counts that it emits."""
+    window = Window(size="1m", time_field="at", idle=None)
+    flow, counts = flow_of("In -> Count", In=source(broker, **settings), Count=window), []
+    flow.observe("Count.out").subscribe(lambda window: counts.append(window["count"]))
+    return flow, counts
+
+
+def write_to_each(broker, at):
+    for partition in range(4):
+        broker.write("in", [{"at": at, "n": partition}], partition=partition)
+
+
+@unless_the_mock_froze()
+@pytest.mark.parametrize(
+    "settings", [{}, {"topics": "^i.*"}, {"config": {"group.protocol": "consumer"}}]
+)
+def test_a_second_instance_is_refused_and_the_first_stays_exact(broker, start, tmp_path, settings):
+    first, counts = counting(broker, **settings)
+    at_first = start(first, state=tmp_path / "1.db")
+    write_to_each(broker, 0)
+    eventually(lambda: len(at_first) == 4)
+    second, _ = counting(broker, **settings, timeout="1s")
+    at_second, rounds = collect(second, "In.out"), 1
+    with ThreadPoolExecutor() as pool:
+        refused = pool.submit(second.run, state=tmp_path / "2.db")
+        while not wait([refused], 0.2).done and rounds < 300:
+            write_to_each(broker, 60 * rounds)
+            rounds += 1
+        with suppress(RunError):
+            second.stop()
+    with pytest.raises(RunError, match=r'state of Count\. .* "partitions", or set "share": true'):
+        refused.result()
+    write_to_each(broker, 60 * rounds)
+    eventually(lambda: len(counts) == rounds)
+    assert (counts, at_second) == ([4] * rounds, [])
+
+
+@unless_the_mock_froze()
+@pytest.mark.parametrize(
+    ("unit", "links", "keyed"),
+    [
+        (Dedupe(key="n", within="1h"), ["In -> It"], True),
+        (Reducer(key="n", initial={"sum": 0}, update={"sum": "sum + 1"}), ["In -> It"], True),
+        (Join(key="n"), ["In -> It"], True),
+        (Lookup(key="n"), ["In -> It.update"], True),
+        (Delay(by="1h", key="n"), ["In -> It"], True),
+        (Silence(key="n"), ["In -> It"], True),
+        (Lookup(key="n"), ["In -> It"], False),
+        (Delay(by="1h"), ["In -> It"], False),
+        (Split(field="n"), ["In -> It"], False),
+        (Echo(), ["In -> It"], False),
+        (Sink(path="out.jsonl"), ["In -> It"], False),
+        (Dedupe(key="n", within="1h"), [], False),
+    ],
+)
+def test_only_keyed_state_needs_every_partition(broker, tmp_path, monkeypatch, unit, links, keyed):
+    monkeypatch.chdir(tmp_path)
+    absent = {"in/4"}  # as if another member had it, without the seconds that a rebalance takes
+    monkeypatch.setattr("flowkit_units.kafka.consumer.partitions_of", lambda *_: absent)
+    flow = flow_of(*links, In=source(broker), It=unit)
+    with pytest.raises(RunError, match="keyed state of It") if keyed else nullcontext():
+        assert not flow.run(due=True, state=tmp_path / "s.db").finished
+
+
+@unless_the_mock_froze()
+@pytest.mark.parametrize("config", [QUICK_GROUP, {"group.protocol": "consumer"}])
+def test_a_second_instance_is_refused_also_if_it_gets_nothing(broker, start, tmp_path, config):
+    broker.create("single")
+    broker.write("single", [{"at": 0}])
+    first, _ = counting(broker, topics="single", config=config)
+    second, _ = counting(broker, topics="single", config=config, timeout="1s")
+    events = start(first, state=tmp_path / "1.db")
+    eventually(lambda: events)
+    with pytest.raises(RunError, match="another member of its group has single/0"):
+        second.start(state=tmp_path / "2.db").wait(60)
+
+
+def test_what_another_instance_read_meanwhile_is_read_again(broker, tmp_path, caplog):
+    def run(state):
+        flow, counts = counting(broker)
+        flow.run(due=True, state=tmp_path / state)
+        return counts
+
+    for state in ("1.db", "2.db"):
+        write_to_each(broker, 0)
+        assert run(state) == []
+    write_to_each(broker, 60)
+    assert run("1.db") == [8]
+    assert "came from another member" in caplog.text
+
+
+def test_fixed_shares_stay_apart_also_when_one_stops(broker, start, tmp_path):
+    shares = {"a": [0, 1], "b": [2, 3]}
+    flows = {name: counting(broker, partitions=share) for name, share in shares.items()}
+    read = {name: start(flow, state=tmp_path / name) for name, (flow, _) in flows.items()}
+    write_to_each(broker, 0)
+    eventually(lambda: broker.committed("g", "in") == 4)
+    flows["b"][0].stop()
+    write_to_each(broker, 0)
+    write_to_each(broker, 60)
+    assert eventually(lambda: flows["a"][1]) == [4]
+    again, counts = counting(broker, partitions=shares["b"])
+    again.run(due=True, state=tmp_path / "b")
+    assert counts == [4]
+    assert {name: sorted(set(numbers_in(events))) for name, events in read.items()} == shares
+
+
+@pytest.mark.parametrize(
+    ("settings", "says"),
+    [
+        ({"partitions": [3, 4]}, "there is no in/4"),
+        ({"partitions": []}, "names none"),
+        ({"partitions": [-1]}, r"partitions\[0\]"),
+        ({"partitions": [0], "topics": "^i.*"}, "by its name"),
+        ({"partitions": [0], "share": True}, "no effect"),
+    ],
+)
+def test_a_share_that_cannot_be_read_is_refused(broker, settings, says):
+    with pytest.raises((FlowError, RunError), match=says):
+        read_due(source(broker, **settings), None)
+
+
+# Without state
+
+
+@pytest.mark.parametrize("where", ["earliest", "latest"])
+def test_without_state_an_open_window_is_read_again(broker, start, caplog, where):
+    write_to_each(broker, -60)
+    read_due(source(broker, start=where, group="g" if where == "earliest" else "other"), None)
+    first, _ = counting(broker, start=where)
+    events = start(first)
+    eventually(lambda: broker.committed("g", "in") == 4)
+    write_to_each(broker, 0)
+    eventually(lambda: len(events) == 4)
+    first.stop()
+    assert broker.committed("g", "in") == 4
+    assert "offsets stay put while Count" in caplog.text
+    write_to_each(broker, 60)
+    second, counts = counting(broker, start=where)
+    start(second)
+    assert eventually(lambda: counts) == [4]
+
+
+@pytest.mark.parametrize(
+    ("unit", "committed"),
+    [
+        (Window(count=100), 0),
+        (Join(key="n"), 0),
+        (Delay(by="1h"), 0),
+        (Silence(key="n"), 0),
+        (Dedupe(key="n", within="1h"), 4),
+        (Echo(), 4),
+    ],
+)
+def test_without_state_offsets_pass_only_events_that_have_left(broker, unit, committed):
+    write_numbers(broker, range(4))
+    flow_of("In -> It", In=source(broker), It=unit).run(due=True, state=None)
+    assert broker.committed("g", "in") == committed
+
+
+def test_without_state_offsets_move_once_the_windows_have_closed(broker, start):
+    write_numbers(broker, range(4))
+    flow = flow_of(
+        "In -> It", In=source(broker), It=Window(size="4s", time_field="n", idle="500ms")
+    )
+    windows = collect(flow, "It.out")
+    start(flow)
+    eventually(lambda: broker.committed("g", "in") == 4)
+    assert [window["count"] for window in windows] == [4]
+
+
+def test_without_state_offsets_follow_a_queue_that_is_always_full(broker, start, monkeypatch):
+    monkeypatch.setattr("flowkit_units.kafka.downstream._SECONDS_BEFORE_DRAINING", 0.3)
+    done, progress = [], []
+
+    class Slow(Call):
+        batch_size = 100
+
+        async def perform_batch(self, events):
+            await asyncio.sleep(0.01)
+            done.extend(events)
+            return {}
+
+    write_numbers(broker, range(12_000))
+    limits = {"limits": {"queued_events": 1000}}
+    start(flow_of("In -> Slow", settings=limits, In=source(broker), Slow=Slow()))
+
+    def look():
+        progress.append(broker.committed("g", "in"))
+        assert progress[-1] <= len(done)
+        return progress[-1] == 12_000
+
+    eventually(look)
+    assert set(progress) > {0, 12_000}
+
+
+def test_without_state_calls_that_a_stop_abandons_are_read_again(broker):
+    class Failing(Call):
+        async def perform(self, event):
+            raise OSError("not yet")
+
+    write_numbers(broker, range(4))
+    flow = flow_of(
+        "In -> It", In=source(broker), It=Failing(retry={"max_retries": 1, "delay": "1h"})
+    )
+    events = collect(flow, "In.out")
+    flow.start()
+    eventually(lambda: len(events) == 4)
+    flow.stop()
+    assert numbers_in(read_due(source(broker), None)) == list(range(4))

@@ -11,6 +11,7 @@ from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException, TopicP
 
 from flowkit_units.kafka.client import ClientLog
 from flowkit_units.kafka.merge import Partition, Record, release_oldest
+from flowkit_units.kafka.ownership import SoleOwner, WrongPartitions, partitions_of
 
 Positions = dict[str, int]
 """The offset of the next message, by `topic/partition`."""
@@ -20,6 +21,7 @@ _HELD_BYTES = 16 * 1024 * 1024
 _BYTES_PER_RECORD = 500
 _SECONDS_PER_POLL = 0.1
 _SECONDS_FOR_AN_ANSWER = 10
+_SECONDS_FOR_METADATA = 5
 _SECONDS_FOR_A_CHECKPOINT = 30
 _FATAL_ERRORS = (
     KafkaError._AUTHENTICATION,
@@ -48,6 +50,11 @@ class ReaderOptions:
     """Gives a message's time and its content."""
     timestamps: dict[str, int]
     """By partition, the timestamp of the last message that was emitted. Changed between fetches."""
+    fixed_partitions: list[int] | None
+    """If given, these partitions of each topic are read, and the group only keeps their offsets."""
+    sole_owner: SoleOwner | None
+    """Given if there is keyed state, and the partitions may not be shared."""
+    has_keyed_state: bool
 
 
 class Reader:
@@ -60,26 +67,31 @@ class Reader:
         self.joined = False
         self.cut_off = False
         """Whether every broker is down."""
+        self.lacks_partitions = False
+        """Whether it is a sole owner that waits for partitions which another member has."""
         self._options = options
         self._log = log
         self._emitted: Positions = {}
+        self._checkpointed: Positions = {}
         self._safe: Positions = {}
         self._checkpoint_made = threading.Condition()
         self._leaving = False
         self._fatal: Any = None
         self._consumer = connect({"error_cb": self._on_error})
-        self._consumer.subscribe(
-            options.topics,
-            on_assign=self._on_assign,
-            on_revoke=self._on_revoke,
-            on_lost=self._on_lost,
-        )
+        if options.fixed_partitions is None:
+            self._consumer.subscribe(
+                options.topics,
+                on_assign=self._on_assign,
+                on_revoke=self._on_revoke,
+                on_lost=self._on_lost,
+            )
 
     # From the engine's thread
 
-    def mark_safe(self, positions: Positions) -> None:
+    def note_checkpoint(self, positions: Positions, safe: Positions) -> None:
+        """`safe` may be committed. It is behind `positions` if a kill would lose their events."""
         with self._checkpoint_made:
-            self._safe = positions
+            self._checkpointed, self._safe = positions, safe
             self._checkpoint_made.notify_all()
 
     def expect_no_checkpoint(self) -> None:
@@ -91,20 +103,26 @@ class Reader:
     def behind(self) -> bool:
         """Whether messages may be waiting. Ask between two fetches."""
         waiting = any(each.unread or each.held for each in self.partitions.values())
-        return waiting or self.cut_off or not self.joined
+        return waiting or self.cut_off or self.lacks_partitions or not self.joined
 
     # Reading
 
     def fetch(self, emitted: Positions, wanted: bool) -> list[Record]:
         """The next batch, if one is `wanted`. Either way this keeps the place in the group."""
         self._emitted = emitted
+        if self._options.fixed_partitions is not None and not self.joined:
+            self._take_fixed_share(self._options.fixed_partitions)
         self._commit(self.partitions, wait=False)
-        ready = wanted and not any(each.awaited for each in self.partitions.values())
+        awaited = any(each.awaited for each in self.partitions.values())
+        ready = wanted and not (awaited or self.lacks_partitions)
         holding = any(each.held for each in self.partitions.values())
         self._poll(0 if ready and holding else _SECONDS_PER_POLL)
         if self._fatal:
             raise KafkaException(self._fatal)
         self._learn_ends()
+        if self._options.sole_owner:
+            self._check_ownership(self._options.sole_owner)
+            wanted = wanted and not self.lacks_partitions
         records = release_oldest(self.partitions.values(), _BATCH) if wanted else []
         self._pause_full_partitions()
         return records
@@ -185,7 +203,35 @@ class Reader:
 
     # The group
 
+    def _existing_partitions(self) -> set[str] | None:
+        try:
+            metadata = self._consumer.list_topics(timeout=_SECONDS_FOR_METADATA)
+        except KafkaException:  # the next fetch asks again, and the log has the cause
+            return None
+        return partitions_of(self._options.topics, metadata)
+
+    def _check_ownership(self, owner: SoleOwner) -> None:
+        # By the newer protocol, a member that is given nothing is not told that it has joined.
+        if owner.joins_at_once and not self.joined and (needed := self._existing_partitions()):
+            owner.needed, self.joined = needed, True
+        if self.joined and not self.cut_off:
+            self.lacks_partitions = not owner.has_all(self.partitions)
+        else:
+            owner.note_outage()
+            self.lacks_partitions = not owner.needed <= self.partitions.keys()
+
+    def _take_fixed_share(self, numbers: list[int]) -> None:
+        if (existing := self._existing_partitions()) is None:
+            return
+        handles = [TopicPartition(topic, n) for topic in self._options.topics for n in numbers]
+        if absent := set(map(_name, handles)) - existing:
+            raise WrongPartitions(f'there is no {min(absent)}. Check "topics" and "partitions"')
+        self._on_assign(self._consumer, handles)
+
     def _on_assign(self, consumer: Any, assigned: list[Any]) -> None:
+        if self._options.sole_owner:
+            metadata = self._ask(consumer.list_topics, None)
+            self._options.sole_owner.needed = partitions_of(self._options.topics, metadata)
         offsets = self._ask(self._group_offsets, assigned) if assigned else []
         new = {_name(each): self._new_partition(each) for each in offsets}
         consumer.incremental_assign(
@@ -205,10 +251,14 @@ class Reader:
         return offsets
 
     def _new_partition(self, found: Any) -> Partition:
-        """The checkpoint is ahead after a kill, and the group after another member had a turn."""
-        start = max(found.offset, self._emitted.get(_name(found), OFFSET_BEGINNING))
+        """The checkpoint is ahead after a kill, and the group after another member had a turn.
+
+        A sole owner reads that member's messages again, since its own state has not seen them.
+        """
+        own = self._emitted.get(_name(found), OFFSET_BEGINNING)
+        start = own if self._options.sole_owner and own >= 0 else max(found.offset, own)
         partition = Partition(found.topic, found.partition, start, committed=found.offset)
-        partition.unverified = start > max(found.offset, 0)
+        partition.unverified = start > 0 and start != found.offset
         # A partition that was added to a topic has no history: all of it is new.
         known = any(name.startswith(f"{found.topic}/") for name in self._emitted)
         skips_history = start < 0 and self._options.from_latest and not known
@@ -239,7 +289,9 @@ class Reader:
         names = [name for name in map(_name, revoked) if name in self.partitions]
 
         def settled() -> bool:
-            return self._leaving or all(self._safe.get(n) == self._emitted.get(n) for n in names)
+            return self._leaving or all(
+                self._checkpointed.get(n) == self._emitted.get(n) for n in names
+            )
 
         with self._checkpoint_made:
             self._checkpoint_made.wait_for(settled, _SECONDS_FOR_A_CHECKPOINT)
@@ -248,10 +300,12 @@ class Reader:
         self._warn_of_move("went to", names)
 
     def _warn_of_move(self, way: str, names: list[str]) -> None:
-        if names:
+        if names and self._options.has_keyed_state:
+            result = "Keyed state stays behind, and so sees only a part of their messages"
+            if self._options.sole_owner:
+                result = "Once this instance has every partition, it goes on from its own positions"
             self._log.lines.append(
-                f"{', '.join(names)} {way} another member of the group. Keyed state stays behind, "
-                "so a Window, Dedupe, Reducer or Join sees only a part of their messages"
+                f"{', '.join(names)} {way} another member of the group. {result}"
             )
 
     def _on_lost(self, consumer: Any, lost: list[Any]) -> None:

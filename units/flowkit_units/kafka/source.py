@@ -1,17 +1,21 @@
 import asyncio
 import time
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 from uuid import uuid4
+
+import msgspec
 
 from flowkit import Duration, Event, FieldName, RunError, duration, from_json, instant, to_datetime
 from flowkit_units.kafka.client import TOPIC, TOPIC_RULE, ClientLog, KafkaClient
 from flowkit_units.kafka.merge import Record
+from flowkit_units.kafka.ownership import SoleOwner, WrongPartitions
 from flowkit_units.lists import listed
 from flowkit_units.threads import Threads
 
 if TYPE_CHECKING:
     from flowkit_units.kafka.consumer import Positions, Reader
+    from flowkit_units.kafka.downstream import UnstoredEvents
 
 _CONSUMER = {
     "enable.auto.commit": False,
@@ -55,6 +59,10 @@ class KafkaSource(KafkaClient):
     """The topics to read. One that starts with `^` is a regular expression."""
     group: str | None = None
     """The consumer group, whose members share the partitions. By default `FLOW.UNIT`."""
+    partitions: list[Annotated[int, msgspec.Meta(ge=0, lt=2**31)]] | None = None
+    """Read just these partitions of each topic, as a fixed share that no rebalance moves."""
+    share: bool = False
+    """Let partitions move between instances although that splits the flow's keyed state."""
     start: Literal["earliest", "latest"] = "earliest"
     """Where to begin in a topic that the group has never read."""
     format: Literal["json", "text"] = "json"
@@ -64,7 +72,7 @@ class KafkaSource(KafkaClient):
     time_field: FieldName | None = None
     """The event's time, by which partitions are interleaved. By default, Kafka's timestamp."""
     timeout: Duration = "60s"
-    """With `--due`, how long to wait for the brokers before giving up."""
+    """How long to wait for partitions that another instance has, and with `--due` for brokers."""
 
     outputs = ("out", "deleted")
     needs_clock = False
@@ -76,6 +84,12 @@ class KafkaSource(KafkaClient):
         for topic in listed(self.topics or []):
             if not (topic.startswith("^") or TOPIC.fullmatch(topic)):
                 yield "topics", f'"{topic}" {TOPIC_RULE}, and a list for several.'
+            elif topic.startswith("^") and self.partitions:
+                yield "partitions", f'needs each topic by its name, and not as "{topic}".'
+        if self.partitions == []:
+            yield "partitions", "names none. Write a list such as [0, 1], or null for all."
+        if self.partitions and self.share:
+            yield "share", 'has no effect beside "partitions", which never move. Remove one.'
 
     def open(self) -> None:
         self._group = self.group or f"{self.ctx.flow}.{self.ctx.name}"
@@ -83,7 +97,8 @@ class KafkaSource(KafkaClient):
         self._positions: Positions = dict(self._stored.get(self._group, {}))
         self._stored_timestamps = self.ctx.table("timestamps", dict)
         self._timestamps: dict[str, int] = dict(self._stored_timestamps.get(self._group, {}))
-        self._flushed = dict(self._positions)
+        self._flushed = self._safe = dict(self._positions)
+        self._unstored: UnstoredEvents | None = None
         self._reader: Reader | None = None
         self._behind = True
         self._log = ClientLog()
@@ -99,7 +114,10 @@ class KafkaSource(KafkaClient):
         from confluent_kafka import KafkaException
 
         from flowkit_units.kafka.consumer import ReplacedTopic
+        from flowkit_units.kafka.downstream import UnstoredEvents
 
+        if not (self.ctx.durable or self.ctx.dry_run):
+            self._unstored = UnstoredEvents(self.ctx)
         self._reader = self._join()
         try:
             await self._read(self._reader)
@@ -107,13 +125,20 @@ class KafkaSource(KafkaClient):
             raise RunError(f"{self.ctx.name} cannot read Kafka: {error.args[0].str()}") from None
         except ReplacedTopic as error:
             raise RunError(f"{self.ctx.name} cannot resume: {error}.") from None
+        except WrongPartitions as error:
+            raise RunError(f"{self.ctx.name} cannot read Kafka: {error}.") from None
+        finally:
+            if self._unstored:
+                self._unstored.stopping = True
 
     def flush(self) -> None:
         self._flushed = dict(self._positions)
+        if not self._unstored or self._unstored.all_have_left():
+            self._safe = self._flushed
 
     def committed(self) -> None:
         if self._reader:
-            self._reader.mark_safe(self._flushed)
+            self._reader.note_checkpoint(self._flushed, self._safe)
 
     async def close(self) -> None:
         try:
@@ -134,29 +159,39 @@ class KafkaSource(KafkaClient):
         from confluent_kafka import Consumer
 
         from flowkit_units.kafka.consumer import Reader, ReaderOptions
+        from flowkit_units.kafka.downstream import has_keyed_state
 
         # A dry run must neither take partitions from the real group nor move its offsets.
         group = f"{self._group}.dry-run.{uuid4()}" if self.ctx.dry_run else self._group
         config = {**_TUNING, **_CONSUMER, "group.id": group}
-        if str(self.config.get("group.protocol")).lower() != "consumer":
+        is_classic = str(self.config.get("group.protocol")).lower() != "consumer"
+        if is_classic:
             config |= _CLASSIC_PROTOCOL
+        keyed = [each.name for each in self.ctx.downstream() if has_keyed_state(each)]
+        sole_owner = None
+        if keyed and not (self.share or self.partitions):
+            seconds = duration(self.timeout).total_seconds()
+            sole_owner = SoleOwner(keyed, seconds, joins_at_once=not is_classic)
         options = ReaderOptions(
-            listed(self.topics),
-            self.start == "latest",
-            self.ctx.due,
-            self._decode,
-            self._timestamps,
+            topics=list(dict.fromkeys(listed(self.topics))),
+            from_latest=self.start == "latest",
+            bounded=self.ctx.due,
+            decode=self._decode,
+            timestamps=self._timestamps,
+            fixed_partitions=sorted(set(self.partitions)) if self.partitions else None,
+            sole_owner=sole_owner,
+            has_keyed_state=bool(keyed),
         )
         reader = Reader(
             lambda more: self.connect(Consumer, config | more, self._log), options, self._log
         )
-        reader.mark_safe(self._flushed)
+        reader.note_checkpoint(self._flushed, self._safe)
         return reader
 
     async def _read(self, reader: "Reader") -> None:
         seconds, progressed = duration(self.timeout).total_seconds(), time.monotonic()
-        while self._behind or not self.ctx.due:
-            wanted = self.ctx.has_room()
+        while (draining := self._is_draining()) or self._behind or not self.ctx.due:
+            wanted = self.ctx.has_room() and not draining
             records = await self._threads.run(reader.fetch, dict(self._positions), wanted)
             self.report(self._log)
             self._advance(reader, records)
@@ -167,13 +202,22 @@ class KafkaSource(KafkaClient):
                 cause = self._log.latest or "the group gave it no partitions"
                 raise RunError(f"{self.ctx.name} got nothing from Kafka in {seconds:g} s: {cause}")
 
+    def _is_draining(self) -> bool:
+        """Without state: whether to read nothing until queues are empty and offsets can move."""
+        is_ending = self.ctx.due and not self._behind
+        if not self._unstored or self._safe == (self._positions if is_ending else self._flushed):
+            return False
+        return self._unstored.wait_for_them(is_ending=is_ending)
+
     def _advance(self, reader: "Reader", records: list[Record]) -> None:
         """Emit, and move the positions in the same step, so that no checkpoint falls between."""
         moved = {
             name: partition.start
             for name, partition in reader.partitions.items()
-            if partition.start >= 0 and name not in self._positions
+            if partition.start >= 0 and name not in self._positions and not reader.lacks_partitions
         }
+        if moved:  # if they were not committed, "latest" would skip ahead again at a restart
+            self._safe = self._safe | moved
         events = []
         for _, partition, offset, _, content, _, timestamp in records:
             moved[partition], self._timestamps[partition] = offset + 1, timestamp
