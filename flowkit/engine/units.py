@@ -32,8 +32,9 @@ def open_unit(
     try:
         if (old_tables := node.state.version_1) is not None:
             node.state.version_1 = None
-            node.origin = Origin(max(node.fed_by, default=node.origin.lane))
-            migrate(node.unit, node.state, old_tables)
+            time = previous.flow_time if previous and driver.flow.mode.backfill else None
+            node.origin = Origin(max(node.fed_by, default=node.origin.lane), time)
+            migrate(node.unit, node.state, old_tables, time)
             node.flush_queues()
             node.origin = node.own_origin
         if "pull" in node.hooks:

@@ -18,6 +18,14 @@ def add(connection: Connection, flow: bytes, letters: Iterable[DeadLetter], firs
     connection.insert("flowkit_dead_letters", in_parts(numbered))
 
 
+def rewrite(connection: Connection, flow: bytes, letters: Iterable[DeadLetter]) -> None:
+    """Store letters again under their own ids, except those that have been discarded."""
+    by_id = {letter.id: letter for letter in letters}
+    delete(connection, flow, present := find(connection, flow, by_id, None))
+    for number in present:
+        add(connection, flow, [by_id[number]], first=number)
+
+
 def count(connection: Connection, flow: bytes) -> int:
     return int(connection.scalar(f"SELECT COUNT(*) {_OF_FLOW} AND part = 0", flow))
 

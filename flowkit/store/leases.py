@@ -67,9 +67,7 @@ class Lease:
             flow,
         )
         rows.write(connection, flow, checkpoint)
-        dead_letters.delete(connection, flow, [letter.id for letter in checkpoint.rewritten])
-        for letter in checkpoint.rewritten:
-            dead_letters.add(connection, flow, [letter], first=letter.id)
+        dead_letters.rewrite(connection, flow, checkpoint.rewritten)
         dead_letters.delete(connection, flow, checkpoint.resolved)
         dead_letters.add(connection, flow, checkpoint.dead_letters, first=last_letter + 1)
         for topic, up_to in checkpoint.consumed:

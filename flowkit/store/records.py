@@ -62,6 +62,6 @@ class Checkpoint:
     dead_letters: list[DeadLetter] = field(default_factory=list)
     """New dead letters. The store numbers them, so their ids are ignored."""
     rewritten: list[DeadLetter] = field(default_factory=list)
-    """Dead letters to store again under their own ids."""
+    """Dead letters to store again under their own ids, if they are still there."""
     resolved: list[int] = field(default_factory=list)
     """Ids of the dead letters to delete."""

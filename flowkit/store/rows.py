@@ -22,7 +22,7 @@ def write(connection: Connection, flow: bytes, checkpoint: Checkpoint) -> None:
     changes = _changes(flow, checkpoint)
     ids = sorted(changes)
     ranges = [(flow, flow + END)] if checkpoint.clear else []
-    ranges += [(flow + END + each, flow + END + after(each)) for each in checkpoint.cleared]
+    ranges += [(flow + END + each, after(flow + END + each)) for each in checkpoint.cleared]
     for bounds in ranges:
         connection.execute("DELETE FROM flowkit_rows WHERE id >= ? AND id < ?", *bounds)
     for test, some in in_clauses(ids):

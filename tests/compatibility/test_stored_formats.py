@@ -1,24 +1,19 @@
 """Every release opens, resumes and finishes the flows and state that earlier ones stored."""
 
 import json
-import shutil
-import sqlite3
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from tests.compatibility.restoring import restore
 from tests.processes import flowkit, json_lines
 
 
-@pytest.fixture(autouse=True, params=sorted(Path(__file__).parent.glob("v*")), ids=lambda v: v.name)
-def _in_a_killed_run(request, tmp_path, monkeypatch):
-    for part in (request.param, request.param / "killed"):
-        shutil.copytree(part, tmp_path, dirs_exist_ok=True)
+@pytest.fixture(autouse=True, params=sorted(Path(__file__).parent.glob("v?")), ids=lambda v: v.name)
+def _in_a_killed_run(request, tmp_path, monkeypatch, state_url):
+    restore(request.param, tmp_path, state_url)
     monkeypatch.chdir(tmp_path)
-    Path(".flowkit").mkdir()
-    with closing(sqlite3.connect(".flowkit/state.db")) as state:
-        state.executescript(Path("state.sql").read_text())
+    monkeypatch.setenv("FLOWKIT_STATE", state_url)
 
 
 def logged(*fields):

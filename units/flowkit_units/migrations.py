@@ -96,8 +96,7 @@ def _source(unit: Unit, old: OldTables) -> None:
 
 
 def _sink(unit: Unit, old: OldTables) -> None:
-    for request in _in_order(old.pop("closing", {})):
-        unit.ctx.queue("closing", dict).append({"event": request["event"], "path": request["path"]})
+    old["@queues"] = {"closing": old.pop("closing", {})}
     _emit_after_commit(unit.ctx, old.get("owed", {}).get("delivery", {}).pop("receipts", {}))
 
 

@@ -99,8 +99,9 @@ class CallQueue:
 
     def count_as_missed(self, down_since: int) -> None:
         """After a resume: go on from when the flow went down, ahead of all that it then missed."""
-        for call in self._in_order:
+        for index, call in enumerate(self._in_order):
             if call.runs[0][0].time is None:
+                self._in_order.save(index)  # after another kill, `down_since` would be later
                 call.runs = [(origin._replace(time=down_since), n) for origin, n in call.runs]
                 call.seconds = max(0, call.not_before - down_since) / SECOND
 

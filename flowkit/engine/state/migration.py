@@ -4,7 +4,8 @@ Nothing is written here. The run's first checkpoint replaces all the old rows in
 a kill leaves the flow wholly in one format or wholly in the other.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -16,12 +17,14 @@ from flowkit.expressions import names_a_secret
 from flowkit.model.graph import Graph
 from flowkit.model.unit import Unit
 from flowkit.store import DeadLetter
+from flowkit.values import RunError
 
 OldTables = dict[str, dict[str, Any]]
 
 ENTRY_POINT = "flowkit.migrations"
-"""Names functions `(unit, tables)`. Each stores, through `unit.ctx`, the old tables that it knows
-the units to have laid out differently since, and removes those from `tables`."""
+"""Names functions `(unit, tables)`. Each converts the tables whose layout has changed since: it
+stores their contents through `unit.ctx`, and removes them from `tables`. A table of numbered dicts
+that each have a "lane" becomes a queue if it is moved into `tables["@queues"]`."""
 
 
 def load_version_1(graph: Graph, mode: Mode) -> dict[str, UnitState]:
@@ -39,28 +42,29 @@ def load_version_1(graph: Graph, mode: Mode) -> dict[str, UnitState]:
     return units
 
 
-def rewritten_letters(graph: Graph, mode: Mode) -> list[DeadLetter]:
+def rewritten_letters(graph: Graph, mode: Mode) -> Iterator[DeadLetter]:
     """Version 1 stored a secret's name in place of its text, which a new secret would change."""
     variables = graph.variables
-    return [
-        letter._replace(body=variables.pack(variables.unpack(letter.body)))
-        for letter in mode.store.dead_letters(mode.name)
-        if names_a_secret(letter.body)
-    ]
+    for letter in mode.store.dead_letters(mode.name):
+        if names_a_secret(letter.body):
+            with suppress(RunError):  # the variable is no longer set, which only a replay needs
+                yield letter._replace(body=variables.pack(variables.unpack(letter.body)))
 
 
-def migrate(unit: Unit, state: UnitState, tables: OldTables) -> None:
-    """Move a unit's old tables into its state. The unit has its `ctx`, and is not open yet."""
+def migrate(unit: Unit, state: UnitState, tables: OldTables, time: int | None) -> None:
+    """Move a unit's old tables into its state. The unit has its `ctx`, and is not open yet.
+
+    Version 1 stored no flow time with queued work. In a backfill it all gets `time`.
+    """
     for migration in _migrations():
         migration(unit, tables)
     for key, (at, _) in sorted(tables.pop("@timers", {}).items(), key=lambda timer: timer[1]):
         state.timers("@timers").set(at, Timer(key))
-    calls = tables.pop("@calls", {})
-    for number, key in enumerate(sorted(calls, key=int)):
-        call = calls[key]
-        origin = [call.pop("lane")]
-        call |= {"runs": [[origin, len(call["events"])]], "seconds": 0}
-        state.table("@calls").save(number, [origin, call])
+    for call in tables.get("@calls", {}).values():
+        call |= {"runs": [[[call["lane"], time], len(call["events"])]], "seconds": 0}
+    for name, items in ({"@calls": tables.pop("@calls", {})} | tables.pop("@queues", {})).items():
+        for number, key in enumerate(sorted(items, key=int)):
+            state.table(name).save(number, [[items[key].pop("lane"), time], items[key]])
     for name, values in tables.items():
         for key, value in values.items():
             state.table(name).save(key, value)

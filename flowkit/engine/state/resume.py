@@ -50,6 +50,8 @@ def find_start(graph: Graph, mode: Mode, *, small_only: bool = False) -> Start:
     record = Record.begin(graph, mode.clock.flow_time())
     start = Start(record, Checkpoint(b"", clear=True, cleared=[TIMERS]))
     old = None if mode.fresh else Record.load(mode.store, mode.name)
+    if mode.fresh or (old and old.version < FORMAT_VERSION):  # dead letters outlive their run
+        start.first_checkpoint.rewritten = list(rewritten_letters(graph, mode))
     if old is None:
         return start
     record.last_cause, record.unpruned = old.last_cause, old.unpruned
@@ -57,7 +59,6 @@ def find_start(graph: Graph, mode: Mode, *, small_only: bool = False) -> Start:
         units = load_units(graph, mode, small_only=small_only)
     else:
         units = load_version_1(graph, mode)
-        start.first_checkpoint.rewritten = rewritten_letters(graph, mode)
     kept = {name: state for name, state in units.items() if _is_same_unit(state, graph)}
     if old.finished and not mode.brief:
         start.units = {name: _lasting_part(state, graph, mode) for name, state in kept.items()}
