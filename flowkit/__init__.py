@@ -7,10 +7,10 @@ import sys
 # can see to Ctrl-C before anything slow. That goes for `typing` too.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from flowkit.api.flow import Flow
     from flowkit.cron import Schedule
     from flowkit.engine.mode import Result
     from flowkit.expressions import Expression, Template
+    from flowkit.flow import Flow
     from flowkit.model.call import Call, CallError, Retry
     from flowkit.model.context import Context, Downstream
     from flowkit.model.copies import copied
@@ -69,7 +69,7 @@ else:
         *("model.copies", "model.limits", "model.kinds", "model.lines", "model.state"),
         *("model.protocols", "model.recovery", "model.context", "model.step"),
         *("model.unit", "model.call", "model.registry"),
-        *("store.address", "engine.mode", "api.flow"),
+        *("store.address", "engine.mode", "flow"),
     )
 
     def __getattr__(name: str) -> object:

@@ -53,10 +53,11 @@ def backfill_range(graph: Graph, start: object, end: object) -> tuple[datetime, 
 
     The result is in UTC, so that a range is the same backfill however it is spelt.
     """
-    return _as_schedules_read(graph, "from", start), _as_schedules_read(graph, "to", end)
+    return as_schedules_read(graph, "from", start), as_schedules_read(graph, "to", end)
 
 
-def _as_schedules_read(graph: Graph, side: str, value: object) -> datetime:
+def as_schedules_read(graph: Graph, side: str, value: object) -> datetime:
+    """A time as a user wrote it, in UTC. `side` names it in the FlowError for a bad one."""
     units = graph.units.values()
     try:
         readings: set[datetime] = {

@@ -4,21 +4,25 @@
 """
 
 import heapq
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
+from functools import partial
 from itertools import groupby, islice
 from typing import Any
 
+from flowkit.api.launch import as_schedules_read
 from flowkit.engine.state import history
 from flowkit.engine.state.history import END, FAILED, RANGE, SINGLE, Cause, State
 from flowkit.model.graph import Graph
 from flowkit.model.protocols import Scheduled
 from flowkit.model.state import EARLIEST, LATEST
 from flowkit.store import Store
-from flowkit.values import Event, to_datetime, to_micros
+from flowkit.values import Event, FlowError, Problem, did_you_mean, to_datetime, to_micros
 
-_READ_AT_ONCE = 256
+_READ_AT_ONCE = 4096
+_MICROSECOND = timedelta(microseconds=1)
 
 
 @dataclass(frozen=True)
@@ -72,7 +76,7 @@ class Tick:
 
 class History:
     def __init__(self, graph: Graph, store: Store, name: str) -> None:
-        self._graph, self._index = graph, store.index(name)
+        self._graph, self._index, self._name = graph, store.index(name), name
 
     def units(self) -> list[str]:
         """The names under which there are ticks. `Unit.done` has a Scheduler's outcomes."""
@@ -102,8 +106,56 @@ class History:
         if failed:
             return self._failed(unit, low, high)
         each_unit = (self._of_unit(name, low, high) for name in ([unit] if unit else self.units()))
-        ticks = heapq.merge(*each_unit, key=lambda tick: tick.last.time, reverse=True)
+        ticks = heapq.merge(*each_unit, key=lambda tick: _instant(tick.last), reverse=True)
         return (x for x in ticks if unit or "." not in x.unit or x.last.state == "failed")
+
+    def at(self, time: object, unit: str | None = None) -> list[Tick]:
+        """The ticks of a time, which is read as a backfill reads it.
+
+        A whole second also finds the ticks within it. If there is none, the FlowError names the
+        nearest.
+        """
+        self.check_unit(unit)
+        start = as_schedules_read(self._graph, "time", time)
+        for length in [_MICROSECOND] if start.microsecond else [_MICROSECOND, timedelta(seconds=1)]:
+            if ticks := list(self.newest(unit=unit, start=start, end=start + length)):
+                return ticks[::-1]
+        raise FlowError([Problem("time", self._why_no_tick(start, unit))])
+
+    def check_unit(self, unit: str | None) -> None:
+        """Refuse a name that is no schedule's and has no ticks."""
+        if unit and not isinstance(self._graph.units.get(unit), Scheduled):
+            names = self.units()
+            if unit not in names:
+                listed = f" It has those of: {', '.join(names)}." if names else ""
+                hint = did_you_mean(unit, names) or listed
+                raise FlowError([Problem("unit", f'the history has no ticks of "{unit}".{hint}')])
+
+    def nearest(self, time: datetime, unit: str | None = None) -> tuple[Tick | None, Tick | None]:
+        """The last tick before a time, and the first from it on."""
+        before = next(self.newest(unit=unit, end=time), None)
+        after, low = next(self.newest(unit=unit, start=time), None), time.astimezone(UTC)
+        while after and (gap := after.last.time - low):  # a binary search, since reads go backwards
+            middle = low + (gap + _MICROSECOND) // 2
+            if earlier := next(self.newest(unit=unit, start=low, end=middle), None):
+                after = earlier
+            else:
+                low = middle
+        return before, after
+
+    def _why_no_tick(self, time: datetime, unit: str | None) -> str:
+        before, after = self.nearest(time, unit)
+        near = [tick.last.time for tick in (before, after) if tick]
+        if not near:
+            return f'the history of "{self._name}" has no ticks yet.'
+        message = (
+            f"the history has no tick at {time.astimezone(near[0].tzinfo).isoformat()}. "
+            f"Nearest: {' and '.join(each.isoformat() for each in near)}."
+        )
+        if before:
+            return message
+        kept = f"It keeps the newest {self._graph.limits.history:,} (limits.history)"
+        return f'{message} {kept}, and "flowkit backfill" runs earlier ones.'
 
     def open_causes(self, run: str, limit: int) -> list[Cause]:
         """Some of the causes that one run has under way."""
@@ -126,68 +178,89 @@ class History:
                 first = cause.time if cause.first is None else cause.first
                 for time in set(cause.letter_times) or [None]:
                     spans.add((time, time, cause.unit) if time else (cause.time, first, cause.unit))
-        seen: set[tuple[bytes, datetime]] = set()
+        seen: set[tuple[bytes, int]] = set()
         for last, first, name in sorted(spans, reverse=True):
             for tick in self._of_unit(name, max(low, first), min(high, last + 1)):
-                if tick.last.state == "failed" and (tick.last.id, tick.last.time) not in seen:
-                    seen.add((tick.last.id, tick.last.time))
+                identity = tick.last.id, _instant(tick.last)
+                if tick.last.state == "failed" and identity not in seen:
+                    seen.add(identity)
                     yield tick
 
     def _of_unit(self, unit: str, low: int, high: int) -> Iterator[Tick]:
         if low >= high:
             return
         sources = [self._singles(unit, low, high), self._in_ranges(unit, low, high)]
-        attempts = heapq.merge(*sources, key=lambda attempt: attempt.time, reverse=True)
+        attempts = heapq.merge(*sources, key=_instant, reverse=True)
         kept = self._graph.limits.history
-        for _, same_time in groupby(attempts, lambda attempt: attempt.time):
+        for _, same_time in groupby(attempts, _instant):
             for tick in reversed(_as_ticks(unit, same_time)):
                 kept -= 1
                 # The oldest are deleted some at a time, so more may be stored than are promised.
                 if kept >= 0 or tick.last.state not in ("ok", "handled", "skipped"):
                     yield tick
 
+    def _backwards(self, start: bytes, stop: bytes) -> Iterator[tuple[bytes, Cause]]:
+        """Reads pages that grow, since most callers want only the first few causes."""
+        size = 32
+        while found := self._index.scan(start, stop, size, backwards=True):
+            yield from ((key, self._decoded(stored)) for key, stored in found)
+            if len(found) < size:
+                return
+            stop, size = found[-1][0], min(4 * size, _READ_AT_ONCE)
+
     def _singles(self, unit: str, low: int, high: int) -> Iterator[Attempt]:
         prefix = history.unit_prefix(SINGLE, unit)
         start, stop = prefix + history.time_key(low), prefix + history.time_key(high)
-        size = 32
-        while found := self._index.scan(start, stop, size, backwards=True):
-            for key, stored in found:
-                cause = self._decoded(stored)
-                yield Attempt(key, cause, self._time_of(cause), cause.event or {})
-            if len(found) < size:
-                return
-            stop, size = found[-1][0], min(4 * size, 16 * _READ_AT_ONCE)
-
-    def _time_of(self, cause: Cause) -> datetime:
-        """In the schedule's zone, which the tick itself still has."""
-        time, values = to_datetime(cause.time), (cause.event or {}).values()
-        return next((x for x in values if isinstance(x, datetime) and x == time), time)
+        for key, cause in self._backwards(start, stop):
+            yield Attempt(key, cause, cause.local_time(), cause.event or {})
 
     def _in_ranges(self, unit: str, low: int, high: int) -> Iterator[Attempt]:
         """Ranges may overlap, and each is made into its ticks only when its turn has come."""
         prefix = history.unit_prefix(RANGE, unit)
-        found = self._index.scan(prefix + history.time_key(low), prefix + END, backwards=True)
-        made: list[tuple[int, int, Attempt]] = []
-        serial = 0
-        for key, cause in ((key, self._decoded(stored)) for key, stored in found):
-            while made and -made[0][0] > cause.time:
-                yield heapq.heappop(made)[-1]
-            for attempt in self._ticks_in(key, cause) if (cause.first or low) < high else ():
-                if low <= (time := to_micros(attempt.time)) < high:
-                    heapq.heappush(made, (-time, serial := serial - 1, attempt))
-        while made:
-            yield heapq.heappop(made)[-1]
+        heads: list[tuple[int, int, Attempt, Iterator[Attempt]]] = []
 
-    def _ticks_in(self, key: bytes, cause: Cause) -> Iterator[Attempt]:
+        def push(serial: int, rest: Iterator[Attempt]) -> None:
+            if attempt := next(rest, None):
+                heapq.heappush(heads, (-to_micros(attempt.time), serial, attempt, rest))
+
+        def pop_later_than(time: int) -> Iterator[Attempt]:
+            while heads and -heads[0][0] > time:
+                _, serial, attempt, rest = heapq.heappop(heads)
+                yield attempt
+                push(serial, rest)
+
+        ranges = self._backwards(prefix + history.time_key(low), prefix + END)
+        for serial, (key, cause) in enumerate(ranges):
+            yield from pop_later_than(cause.time)
+            push(serial, self._ticks_in(key, cause, low, high))
+        yield from pop_later_than(EARLIEST)
+
+    def _ticks_in(self, key: bytes, cause: Cause, low: int, high: int) -> Iterator[Attempt]:
+        """Newest first. A long range is made a block at a time, from the last block needed."""
         source = self._graph.units.get(cause.unit)
-        if isinstance(source, Scheduled) and cause.first is not None:
-            skip = max(0, cause.size - self._graph.limits.history)
-            span = to_datetime(cause.first), to_datetime(cause.time)
-            for time, event in islice(source.ticks_in(cause.recipe, *span, skip), cause.size):
-                yield Attempt(key, cause, time, event)
+        if not isinstance(source, Scheduled) or cause.first is None or cause.first >= high:
+            return
+        span = to_datetime(cause.first), to_datetime(cause.time)
+        ticks_from = partial(source.ticks_in, cause.recipe, *span)
+        blocks = range(max(0, cause.size - self._graph.limits.history), cause.size, _READ_AT_ONCE)
+        if cause.time >= high:
+            end = bisect_left(blocks, high, key=lambda skip: to_micros(next(ticks_from(skip))[0]))
+            blocks = blocks[:end]
+        for skip in reversed(blocks):
+            block = list(islice(ticks_from(skip), min(_READ_AT_ONCE, cause.size - skip)))
+            for time, event in reversed(block):
+                if (micros := to_micros(time)) < low:
+                    return
+                if micros < high:
+                    yield Attempt(key, cause, time, event)
 
     def _decoded(self, stored: bytes) -> Cause:
         return Cause(**self._graph.variables.unpack(stored))
+
+
+def _instant(attempt: Attempt) -> int:
+    """Times of one zone compare by the clock on the wall, which repeats an hour each autumn."""
+    return to_micros(attempt.time)
 
 
 def _as_ticks(unit: str, same_time: Iterable[Attempt]) -> list[Tick]:

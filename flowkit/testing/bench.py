@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any, Self
 
 from flowkit.api.embedding import graph_of
-from flowkit.api.flow import Flow
 from flowkit.api.launch import new_run
 from flowkit.api.threads import complete
 from flowkit.engine.clock import FakeClock
 from flowkit.engine.mode import Mode, Result
+from flowkit.flow import Flow
 from flowkit.model.graph import Endpoint, Graph
 from flowkit.model.unit import Unit
 from flowkit.ops.history import History

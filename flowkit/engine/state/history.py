@@ -10,10 +10,11 @@ The failed causes and the open ones are also listed under `FAILED` and `OPEN`, f
 
 import hashlib
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, Literal
 
 from flowkit.model.state import Cause as PublicCause
-from flowkit.values import Event, to_datetime
+from flowkit.values import Event, to_datetime, to_micros
 
 State = Literal["running", "waiting", "ok", "handled", "failed", "skipped"]
 
@@ -73,6 +74,11 @@ class Cause:
         last = to_datetime(self.time)
         return PublicCause(key.hex(), self.unit, first, last, self.size, self.replayed)
 
+    def local_time(self) -> datetime:
+        """Its `time` in the schedule's zone, which the tick itself still has."""
+        time, values = to_datetime(self.time), (self.event or {}).values()
+        return next((x for x in values if isinstance(x, datetime) and _is_at(x, self.time)), time)
+
     def count_letter(self, tick: int | None, change: int) -> None:
         """Add a dead letter, or with -1 take away one that is being replayed."""
         self.dead_letters = max(0, self.dead_letters + change)
@@ -80,6 +86,11 @@ class Cause:
             self.letter_times.append(tick)
         elif tick in self.letter_times:
             self.letter_times.remove(tick)
+
+
+def _is_at(time: datetime, micros: int) -> bool:
+    """With `==`, a time in the hour that daylight saving repeats equals none of another zone."""
+    return time.tzinfo is not None and to_micros(time) == micros
 
 
 def history_name(run: str) -> str:
