@@ -9,7 +9,7 @@ import time
 
 @contextlib.contextmanager
 def dask_cluster(folder):
-    """Yields the scheduler's address, and the workers' processes."""
+    """Yields the scheduler's address, and the processes: the scheduler's, then the workers'."""
     from distributed import Client
 
     def dask(*arguments):
@@ -30,4 +30,4 @@ def dask_cluster(folder):
         address = json.loads(found.read_text())["address"]
         with Client(address, set_as_default=False) as client:
             client.wait_for_workers(2, timeout=120)
-        yield address, workers
+        yield address, [scheduler, *workers]

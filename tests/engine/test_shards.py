@@ -15,7 +15,7 @@ from tests.engine.cluster import dask_cluster
 from tests.parts import collect, flow_of, write_flow
 
 FUNCTIONS = """
-import os, pathlib, signal
+import os, pathlib, signal, time
 
 def where(event):
     return {**event, "pid": os.getpid()}
@@ -24,6 +24,12 @@ def pid(event):
     if event["counter"] == 3:
         raise KeyError("absent")
     return os.getpid()
+
+def pause(event):
+    time.sleep(0.01)
+
+def refused(event):
+    raise ConnectionRefusedError
 
 def die_once(event):
     marker = pathlib.Path(__file__).with_name("died")
@@ -145,10 +151,51 @@ def test_a_killed_dask_worker_loses_nothing(tmp_path):
     pytest.importorskip("distributed")
     flow = flow_in(tmp_path, "A -> B", A=ticks(1000), B=Function(call="die_once"))
     seen = collect(flow, "B")
-    with dask_cluster(tmp_path) as (address, workers):
+    with dask_cluster(tmp_path) as (address, (_, *workers)):
         flow.run(cluster=address)
         assert sum(worker.poll() is not None for worker in workers) == 1
     assert [event["counter"] for event in seen] == list(range(1000))
+
+
+def kill_at(counter, process, flow):
+    def on_next(event):
+        if event["counter"] == counter:
+            process.kill()
+
+    flow.observe("B").subscribe(on_next)
+
+
+def test_a_lost_dask_scheduler_stops_a_run_with_jobs_and_fails_no_event(tmp_path):
+    pytest.importorskip("distributed")
+    job = Job(call="pause", concurrency=2, retry={"max_retries": 1})
+    flow, state = flow_in(tmp_path, "A -> B", A=ticks(200), B=job), tmp_path / "state.db"
+    before = collect(flow, "B")
+    with dask_cluster(tmp_path) as (address, (scheduler, *_)):
+        kill_at(3, scheduler, flow)
+        with pytest.raises(RunError, match="Lost the connection to the Dask cluster"):
+            flow.run(cluster=address, state=state)
+    after = collect(flow, "B")
+    result = flow.run(state=state)
+    assert (result.finished, result.dead_letters) == (True, [])
+    assert {event["counter"] for event in before + after} == set(range(200))
+
+
+def test_shards_are_done_here_once_the_dask_scheduler_is_lost(tmp_path, caplog):
+    pytest.importorskip("distributed")
+    flow = flow_in(tmp_path, "A -> B", A=ticks(100_000), B=Function(call="where"))
+    seen = collect(flow, "B")
+    with dask_cluster(tmp_path) as (address, (scheduler, *_)):
+        kill_at(0, scheduler, flow)
+        assert flow.run(cluster=address).dead_letters == []
+    assert [event["counter"] for event in seen] == list(range(100_000))
+    assert (seen[0]["pid"] != os.getpid(), seen[-1]["pid"]) == (True, os.getpid())
+    assert "Lost the connection to the Dask cluster" in caplog.text
+
+
+def test_a_connection_error_of_a_job_is_its_own_failure(tmp_path, spread):
+    flow = flow_in(tmp_path, "A -> B", A=ticks(1), B=Job(call="refused"))
+    (letter,) = flow.run(**spread).dead_letters
+    assert letter["exception"] == "ConnectionRefusedError"
 
 
 def test_a_run_on_workers_resumes_after_kills(tmp_path):

@@ -26,7 +26,10 @@ class Plan(NamedTuple):
 
 
 def plan_for(source: Node, *, asked: bool) -> Plan | str:
-    """The plan, or why there can be none. Unless `asked`, only one that is sure to pay."""
+    """The plan, or the reason why there is none.
+
+    Unless the user `asked` for workers, a plan is made only if it is sure to be faster.
+    """
     graph = source.work.graph
     path, inner = [source], []
     while (onward := _onward(path[-1])) and onward.targets[0][0] not in path:

@@ -2,7 +2,8 @@
 
 multiprocessing's pool would run an embedder's main script again in each worker, and its shared
 queues can hang when a worker is killed. Here a worker that dies fails one call, and a worker whose
-parent dies reads the end of its pipe and exits.
+parent dies reads the end of its pipe and exits. loky does neither: one death fails every call in
+its pool, and its workers outlive a killed parent.
 """
 
 import os
@@ -39,7 +40,7 @@ class ProcessPool(ThreadPoolExecutor):
             process.kill()
         super().shutdown(wait, cancel_futures=cancel_futures)
         for process in list(self._processes):
-            self._bury(process)
+            self._reap(process)
 
     def _exchange(self, request: bytes) -> Any:
         process = getattr(self._own, "process", None)
@@ -51,7 +52,7 @@ class ProcessPool(ThreadPoolExecutor):
             process.stdin.flush()
             succeeded, value = pickle.load(process.stdout)
         except Exception:
-            self._bury(process)
+            self._reap(process)
             raise BrokenExecutor(f"a worker process died (status {process.returncode})") from None
         if not succeeded:
             raise value
@@ -69,17 +70,17 @@ class ProcessPool(ThreadPoolExecutor):
                 start_new_session=True,  # Ctrl-C is for the parent, which lets calls finish
             )
             self._processes.add(process)
-        _widen(process)
+        _enlarge_pipe(process)
         return process
 
-    def _bury(self, process: subprocess.Popen[bytes]) -> None:
+    def _reap(self, process: subprocess.Popen[bytes]) -> None:
         self._processes.discard(process)
         with suppress(OSError), process:
             process.kill()
 
 
-def _widen(process: subprocess.Popen[bytes]) -> None:
-    """Each pipeful that is read has to wait for the GIL, so let a whole result fit."""
+def _enlarge_pipe(process: subprocess.Popen[bytes]) -> None:
+    """The parent waits for the GIL after each read, so make a whole result fit in one."""
     if sys.platform == "linux" and process.stdout:
         import fcntl
 

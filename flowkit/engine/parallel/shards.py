@@ -7,7 +7,7 @@ any that are under way can be dropped and made again.
 import logging
 import time
 from collections import deque
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from functools import partial
 from typing import NamedTuple
 
@@ -15,48 +15,49 @@ from flowkit.engine.batch import Origin
 from flowkit.engine.dispatch import Dispatcher
 from flowkit.engine.node import Node
 from flowkit.engine.parallel.plan import Plan, plan_for
-from flowkit.engine.parallel.processes import Processes, pickled
+from flowkit.engine.parallel.processes import Processes, Reply, pickled
 from flowkit.engine.parallel.worker import Outcome, work
 from flowkit.model.lines import place, renumbered
 from flowkit.model.protocols import Shard, TakesEncoded
+from flowkit.values import RunError
 
 log = logging.getLogger("flowkit")
 
-_SECONDS_TO_JUDGE = 0.03
+_SECONDS_BETWEEN_ESTIMATES = 0.03
 _SECONDS_WORTH_A_POOL = 0.6
 _SECONDS_PER_SHARD = 0.02
 _SECONDS_PER_CLUSTER_SHARD = 0.25
-_FIRST_UNASKED_SHARD = 4096
+_FIRST_DEFAULT_SHARD = 4096
 _LARGEST_SHARD = 20_000
 _SHARDS_PER_WORKER = 3
-_PULLS_AFTER_TROUBLE = 64
+_PULLS_AFTER_FAILURE = 64
 
 
 class _Pending(NamedTuple):
     shard: Shard
     size: int
-    future: Future[Outcome]
+    future: Future[Reply]
 
 
 class Sharder:
-    """Moves one source on by shards, whenever that pays."""
+    """Has workers process one source's backlog, whenever that is faster."""
 
     def __init__(self, flow: Dispatcher, node: Node, workers: Processes) -> None:
         self._flow, self._node, self._workers = flow, node, workers
         self._pending: deque[_Pending] = deque()
         self._worth_it = workers.asked
-        self._last_look = (0.0, 0.0)
+        self._last_progress = (0.0, 0.0)
         """When the progress was last read, and how much was done then."""
         self._plan: Plan | str = ""
         self._pickled_plan = b""
         self._planned_at: object = None
-        self._size = 1 if workers.asked else _FIRST_UNASKED_SHARD
+        self._size = 1 if workers.asked else _FIRST_DEFAULT_SHARD
         self._pulls_to_skip = 0
-        self._troubles = 0
+        self._failures = 0
         self._explained = False
 
     def advance(self, *, in_steps: bool) -> bool:
-        """Take a turn in the source's place, or return False."""
+        """Submit and merge shards in place of one `pull`, or return False to have it called."""
         if in_steps:
             if self._workers.asked and not self._explained:
                 plan = plan_for(self._node, asked=True)
@@ -64,27 +65,27 @@ class Sharder:
             return False
         if self._pulls_to_skip:
             self._pulls_to_skip -= 1
-        elif self._worth_it and self._hand_out():
+        elif self._worth_it and self._submit_shards():
             self._merge_next()
             return True
         if not self._workers.asked:
-            self._judge()
+            self._estimate_benefit()
         return False
 
-    def _judge(self) -> None:
+    def _estimate_benefit(self) -> None:
         """See how fast the backlog shrinks, and from that whether a pool would pay."""
-        now, (since, done_then) = time.monotonic(), self._last_look
-        if now - since < _SECONDS_TO_JUDGE:
+        now, (since, done_then) = time.monotonic(), self._last_progress
+        if now - since < _SECONDS_BETWEEN_ESTIMATES:
             return
         done, total = (self._node.methods.progress() if since else None) or (0, 0)
         is_steady = done_then and done > done_then and now - since < _SECONDS_WORTH_A_POOL
         seconds_left = (total - done) / (done - done_then) * (now - since) if is_steady else 0
         self._worth_it = seconds_left > _SECONDS_WORTH_A_POOL
-        self._last_look = time.monotonic(), done
+        self._last_progress = time.monotonic(), done
 
-    # Handing out
+    # Submitting
 
-    def _hand_out(self) -> bool:
+    def _submit_shards(self) -> bool:
         """Keep every worker supplied, and say whether any shard is under way."""
         # Input may change what the source has to give, and an observer which events are needed.
         if self._planned_at != (situation := (self._node.received, self._observers())):
@@ -102,7 +103,11 @@ class Sharder:
             if shard is None or isinstance(shard, str):
                 self._explain(shard)
                 break
-            future = self._workers.submit(partial(work, self._pickled_plan, shard))
+            try:
+                future = self._workers.submit(partial(work, self._pickled_plan, shard))
+            except RunError as error:
+                self._fall_back(error)
+                break
             self._pending.append(_Pending(shard, self._size, future))
         return bool(self._pending)
 
@@ -137,23 +142,25 @@ class Sharder:
 
     def _merge_next(self) -> None:
         shard, size, future = self._pending[0]
-        wait([future], timeout=0 if self._flow.work.ready else 0.002)
-        if not future.done():
-            return
         try:
-            outcome = future.result()
+            reply = self._workers.poll(future, 0 if self._flow.work.ready else 0.002)
         except Exception as error:
-            self._carry_on_alone(error)
+            reply = Reply(None, error)
+        if reply is None:
             return
+        if reply.error is not None:
+            self._fall_back(reply.error)
+            return
+        outcome: Outcome = reply.value
         self._pending.popleft()
         self._merge(outcome, self._node.methods.skip_shard(shard, outcome.lines, outcome.events))
         self._resize(size, outcome.seconds)
 
-    def _carry_on_alone(self, error: Exception) -> None:
-        """Whatever went wrong, an ordinary pull either does better or reports it properly."""
+    def _fall_back(self, error: Exception) -> None:
+        """Leave the next stretch to ordinary pulls, which succeed or report the fault properly."""
         self._drop_pending()
-        self._pulls_to_skip = _PULLS_AFTER_TROUBLE << self._troubles
-        self._troubles += 1
+        self._pulls_to_skip = _PULLS_AFTER_FAILURE << self._failures
+        self._failures += 1
         reason = self._flow.graph.variables.scrub(f"{type(error).__name__}: {error}")
         level = logging.WARNING if self._workers.asked else logging.DEBUG
         log.log(
@@ -162,11 +169,13 @@ class Sharder:
 
     def _resize(self, size: int, seconds: float) -> None:
         assert isinstance(self._plan, Plan)
-        aim = _SECONDS_PER_CLUSTER_SHARD if self._flow.mode.cluster else _SECONDS_PER_SHARD
+        target_seconds = (
+            _SECONDS_PER_CLUSTER_SHARD if self._flow.mode.cluster else _SECONDS_PER_SHARD
+        )
         # Events that are not encoded come back all at once, so they must fit the queues.
         encoded = all(self._plan.exits.values())
         largest = _LARGEST_SHARD if encoded else self._flow.graph.limits.queued_events // 2
-        fitting = round(size * aim / max(seconds, 1e-6))
+        fitting = round(size * target_seconds / max(seconds, 1e-6))
         self._size = max(1, min(fitting, 16 * size, largest))
 
     def _merge(self, outcome: Outcome, first_line: int) -> None:

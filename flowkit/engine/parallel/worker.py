@@ -55,7 +55,7 @@ def work(plan: bytes, shard: Shard) -> Outcome:
         try:
             return _worker_for(plan).process(shard)
         except BaseException:
-            _worker_for.cache_clear()  # it may have stopped in mid-turn
+            _worker_for.cache_clear()  # the cached flow may be left with half a shard in it
             raise
 
 
@@ -65,7 +65,7 @@ def _worker_for(plan: bytes) -> "_Worker":
 
 
 class _Collector(Unit):
-    """Stands where the rest of the flow would be."""
+    """Gathers the events that leave the sharded units, for the parent process."""
 
     encode: bool
 
@@ -78,7 +78,7 @@ class _Collector(Unit):
                 self.parts.append(Encoded(to_json_lines(events), len(events)))
                 return
             except ValueError:
-                pass  # the real Sink will find the event to blame
+                pass  # the Sink in the parent process fails the event that cannot be encoded
         self.parts.append(list(events))
 
 
