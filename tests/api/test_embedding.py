@@ -66,6 +66,32 @@ def test_a_flow_is_an_operator_from_its_first_unit_to_its_last():
     assert doubled == [{"x": 2}]
 
 
+@pytest.mark.parametrize("ending", ["error", "not an event", "completed"])
+def test_an_operator_ends_only_after_its_observer_has_returned(ending):
+    source, calls = Subject(), []
+    entered, ended = threading.Event(), threading.Event()
+
+    def on_next(event):
+        entered.set()
+        calls.append("overlapped" if ended.wait(0.2) else "next")
+
+    def on_end(error=None):
+        calls.append("completed" if error is None else "error")
+        ended.set()
+
+    source.pipe(Echo().operator()).subscribe(on_next, on_end, on_end)
+    source.on_next({"n": 1})
+    assert entered.wait(60)
+    if ending == "error":
+        source.on_error(ValueError())
+    elif ending == "completed":
+        source.on_completed()
+    else:
+        source.on_next(1)
+    assert ended.wait(60)
+    assert calls == ["next", "completed" if ending == "completed" else "error"]
+
+
 def test_an_operator_does_not_start_by_itself_and_passes_errors_on():
     source, seen = Subject(), []
     source.pipe(Tick(fields={"y": "{{ x }}"}).operator()).subscribe(seen.append, seen.append)
