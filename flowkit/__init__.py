@@ -28,7 +28,17 @@ if TYPE_CHECKING:
     )
     from flowkit.model.limits import Limits, Positive
     from flowkit.model.lines import DecodedLines, Lines
-    from flowkit.model.protocols import AwaitsTicks, Claim, Scheduled, Shard, TakesEncoded
+    from flowkit.model.protocols import (
+        Appends,
+        AwaitsTicks,
+        Claim,
+        Edit,
+        Scheduled,
+        Shard,
+        Stateful,
+        TakesEncoded,
+        VersionedInput,
+    )
     from flowkit.model.recovery import GuardsRecovery, Letter, Redo
     from flowkit.model.registry import unit_class
     from flowkit.model.state import EARLIEST, LATEST, Cause, DelayQueue, Queue, Table, Watermark
@@ -87,6 +97,7 @@ __all__ = [
     "EARLIEST",
     "LATEST",
     "Aggregation",
+    "Appends",
     "Assign",
     "AwaitsTicks",
     "Call",
@@ -100,6 +111,7 @@ __all__ = [
     "Divert",
     "Downstream",
     "Duration",
+    "Edit",
     "Event",
     "Expr",
     "Expression",
@@ -131,6 +143,7 @@ __all__ = [
     "Schedule",
     "Scheduled",
     "Shard",
+    "Stateful",
     "Step",
     "Table",
     "TakesEncoded",
@@ -139,6 +152,7 @@ __all__ = [
     "TemplatedText",
     "TimeField",
     "Unit",
+    "VersionedInput",
     "Watermark",
     "Zone",
     "check_fits",

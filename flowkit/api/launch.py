@@ -3,9 +3,10 @@
 import hashlib
 import logging
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -14,10 +15,11 @@ from flowkit.engine.mode import Mode
 from flowkit.engine.optimize.passes import AllPasses
 from flowkit.engine.parallel.sharing import OtherProcesses
 from flowkit.engine.run import Run
+from flowkit.engine.state.exits import confirm_exit
 from flowkit.model.graph import Graph
 from flowkit.model.hooks import methods
 from flowkit.model.protocols import Scheduled
-from flowkit.store import Store, open_store
+from flowkit.store import Store, StoreError, open_store
 from flowkit.values import FlowError, Problem, did_you_mean, duration, instant, zone
 
 log = logging.getLogger("flowkit")
@@ -87,12 +89,18 @@ def new_run(graph: Graph, mode: Mode) -> Run:
 
 @contextmanager
 def launched(
-    graph: Graph, settings: RunSettings, *, topics: Store | None = None, **more: Any
+    graph: Graph,
+    settings: RunSettings,
+    *,
+    topics: Store | None = None,
+    at_exit: Callable[[Callable[[], None]], None] = lambda action: action(),
+    **more: Any,
 ) -> Iterator[Run]:
     """A run that is ready to `execute`, with its store open.
 
     Without state, flows that are given the same `topics` can still publish to each other.
-    `more` are further fields of the `Mode`.
+    `at_exit` is given what must be done once the caller can no longer fail to report a finished
+    run. By default that is on leaving the block. `more` are further fields of the `Mode`.
     """
     if isinstance(skip := settings.get("skip"), str):
         settings = settings | {"skip": [skip]}
@@ -118,7 +126,23 @@ def launched(
     patience = _seconds_from("FLOWKIT_PATIENCE_SECONDS", 60)
     with open_store(location, patience=patience, lease_seconds=lease_seconds) as store:
         spools = _spool_folder(store, name) if durable else None
-        yield new_run(graph, Mode(store, durable, name, spools, clock, **wishes))
+        wishes["confirms_exit"] = durable and not (wishes.get("due") or wishes.get("replay"))
+        run = new_run(graph, Mode(store, durable, name, spools, clock, **wishes))
+        if Path(store.name).is_file():  # the flow's own code may change the working folder
+            location = str(Path(store.name).absolute())
+        try:
+            yield run
+        finally:  # also if another flow of the same command has failed
+            if run.exit_id:
+                at_exit(partial(_confirm_exit, location, name, run.exit_id))
+
+
+def _confirm_exit(location: str, name: str, exit_id: str) -> None:
+    try:
+        with open_store(location, create=False) as store:
+            confirm_exit(store, name, exit_id)
+    except StoreError as error:
+        log.warning("The exit was not recorded, so the next run will do nothing: %s", error)
 
 
 def _check(graph: Graph, settings: RunSettings) -> None:

@@ -6,12 +6,13 @@ import signal
 import sys
 from collections.abc import Callable
 
-from flowkit.cli.exits import interrupted
+from flowkit.cli.exits import defer_to_exit, interrupted
 
 
 def main() -> None:
     # An exception in the middle of an import may be swallowed or reworded, so leave without one.
     _on_signals(lambda *_: os._exit(interrupted(sys.argv[1:])))
+    defer_to_exit()
     from flowkit.cli.group import flowkit
     from flowkit.gc_tuning import collect_rarely
 

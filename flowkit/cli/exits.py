@@ -1,5 +1,7 @@
-"""The exit codes."""
+"""The exit codes, and what is done just before the exit."""
 
+import atexit
+from collections.abc import Callable
 from enum import IntEnum
 
 
@@ -17,3 +19,21 @@ def interrupted(arguments: list[str]) -> Exit:
     """A signal before a run has started is as clean a stop as one during it."""
     command = next((word for word in arguments if not word.startswith("-")), "")
     return Exit.DONE if command in ("run", "backfill") else Exit.INTERRUPTED
+
+
+_last_actions: list[Callable[[], None]] | None = None
+
+
+def defer_to_exit() -> None:
+    """Call this before the flow's own code is imported, so that its exit handlers run first."""
+    global _last_actions
+    _last_actions = []
+    atexit.register(lambda: [action() for action in _last_actions or ()])
+
+
+def at_exit(action: Callable[[], None]) -> None:
+    """Do something as the process's last act, or now if the command does not own the process."""
+    if _last_actions is None:
+        action()
+    else:
+        _last_actions.append(action)

@@ -49,7 +49,11 @@ def _headline(run: Run, result: Result, seconds: float) -> str:
         reopened = previous and previous.finished and not result.finished
         return f"Replayed in {took}." + (" Run the flow for what it still holds." * bool(reopened))
     if previous and previous.finished and not any(result.counts.values()):
-        return f"{name} has already finished. --fresh starts it over."
+        if mode.due:
+            return f"{name} has already finished. --fresh starts it over."
+        if run.stood_by:
+            return f"The other process finished {name}, so this one did nothing."
+        return f"{name} had finished when its process was killed. The next run starts anew."
     if result.finished and not any(result.counts.values()):
         return f"{name} finished in {took}, with no events."
     if result.finished:

@@ -4,6 +4,7 @@ import asyncio
 import sys
 from collections.abc import Callable, Collection
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -12,6 +13,7 @@ from flowkit.engine.calls.attempts import current_slot, origin_of
 from flowkit.engine.driver import Driver
 from flowkit.engine.node import Node
 from flowkit.engine.progress.services import ProgressServices
+from flowkit.engine.state.claims import FileClaims
 from flowkit.engine.state.unit_state import LASTING
 from flowkit.expressions import Expression, Template
 from flowkit.model.context import Downstream
@@ -30,6 +32,7 @@ class NodeContext(ProgressServices):
         self._flow, self._graph, self._mode = driver.flow, node.work.graph, node.work.mode
         self.flow, self.limits = self._mode.name, self._graph.limits
         self.durable, self.dry_run = self._mode.durable, self._mode.dry_run
+        self.local_folder = self._mode.spool_folder
         self.due, self.backfill = self._mode.brief, self._mode.backfill
         self.down_since = None if down_since is None else to_datetime(down_since)
         self.has_workers, self.offload = driver.workers.asked, driver.workers.offload
@@ -130,6 +133,13 @@ class NodeContext(ProgressServices):
     @property
     def live(self) -> bool:
         return self._checkpoints.record.endless
+
+    def claim(self, file: Path, *, alone: bool) -> None:
+        self._claims.claim(file, alone=alone)
+
+    @cached_property
+    def _claims(self) -> FileClaims:
+        return FileClaims(self._graph, self.name, lambda name: self._flow.nodes[name].state)
 
     def before_commit(self, work: Callable[[], object]) -> None:
         self._checkpoints.before_commit.append(work)

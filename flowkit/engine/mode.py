@@ -41,6 +41,8 @@ class Mode:
     """Units that are muted: they drop their input and emit nothing."""
     held_open: bool = False
     """Expect events from `send`, so that the run does not finish before `end_input`."""
+    confirms_exit: bool = False
+    """Whether the launcher will confirm its exit after a run that finishes."""
     workers: int | None = None
     cluster: str | None = None
 

@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import logging
+import os
 from collections.abc import Callable, Collection, Coroutine
 from functools import cache
 from pathlib import Path
@@ -12,6 +13,7 @@ from reactivex.abc import DisposableBase
 
 from flowkit.engine.clock import SECOND
 from flowkit.engine.control.recovery import Guards
+from flowkit.engine.control.repeats import warn_of_repeated_input
 from flowkit.engine.control.waiting import Sleeper
 from flowkit.engine.dispatch import Dispatcher
 from flowkit.engine.driver import SECONDS_FOR_CALLS_TO_END, Driver
@@ -20,9 +22,10 @@ from flowkit.engine.extensions import Optimizer, Workers
 from flowkit.engine.mode import Mode, Result
 from flowkit.engine.node import Listening, Node, Worklist
 from flowkit.engine.state.checkpoints import Checkpoints
+from flowkit.engine.state.exits import last_ended_run
 from flowkit.engine.state.format import Record
 from flowkit.engine.state.ledger import Ledger
-from flowkit.engine.state.resume import Start, find_start
+from flowkit.engine.state.resume import Start, StoodBy, find_start
 from flowkit.engine.units import open_unit, start_units
 from flowkit.model.graph import Endpoint, Graph
 from flowkit.values import Event, FlowError, Refused, RunError, describe_error, pack, to_datetime
@@ -63,6 +66,9 @@ class Run:
         self.driver = Driver(self.flow, workers(self.flow), sleeper)
         self.previous: Record | None = None
         """The record from which this invocation went on."""
+        self.stood_by: StoodBy | None = None
+        self.exit_id = ""
+        """After `execute`, what the launcher must give to `confirm_exit`, if anything."""
         self.on_started: Callable[[], None] = lambda: None
         self.opened: list[Node] = []
         self._spool_folder = cache(self._find_spool_folder)
@@ -115,7 +121,7 @@ class Run:
     # Starting
 
     async def _take_lease(self) -> bool:
-        mode, announced = self.mode, False
+        mode = self.mode
         while not (lease := await asyncio.to_thread(mode.store.acquire, mode.name)):
             if mode.brief:
                 return False
@@ -124,9 +130,11 @@ class Run:
                 if "://" in mode.store.name:
                     advice += " If it was killed, its lease runs out within 30 s."
                 raise RunError(f'Another process is already running "{mode.name}". {advice}')
-            if not announced:
+            if not self.stood_by:
+                self.stood_by = StoodBy(
+                    await asyncio.to_thread(last_ended_run, mode.store, mode.name)
+                )
                 log.info('Another process is running "%s". Standing by.', mode.name)
-                announced = True
             await asyncio.sleep(_SECONDS_BETWEEN_STANDBY_TRIES)
             if self.driver.told_to_stop:
                 return False
@@ -135,9 +143,9 @@ class Run:
 
     def restore(self, *, small_only: bool = False) -> Start:
         """Load the state. Raises a FlowError if the run would refuse to go on from it."""
-        start = find_start(self.graph, self.mode, small_only=small_only)
+        start = find_start(self.graph, self.mode, small_only=small_only, stood_by=self.stood_by)
         self.checkpoints.record, self.checkpoints.next = start.record, start.first_checkpoint
-        self.previous = start.previous
+        self.previous, self.exit_id = start.previous, start.confirms
         if start.previous:
             self.mode.clock.advance_to(start.previous.flow_time)
         self.failures.kept = self.mode.store.count_dead_letters(self.mode.name)
@@ -164,6 +172,8 @@ class Run:
             self._announce_resume(self.previous.flow_time)
         if start and start.lost != set():
             self.ledger.abandon(start.lost)
+        if mode.durable and not (self.previous or mode.backfill or mode.replay):
+            warn_of_repeated_input(self.flow.work)
         self._delete_stale_spools()
         await driver.workers.start()
         start_units(driver, self.previous)
@@ -233,6 +243,8 @@ class Run:
     def _mark_finished(self) -> None:
         mode, checkpoints = self.mode, self.checkpoints
         checkpoints.record.finished = checkpoints.requested = True
+        if mode.confirms_exit:
+            checkpoints.record.exit_id = self.exit_id = os.urandom(8).hex()
         was_finished = self.previous and self.previous.finished
         nothing_new = was_finished and not any(node.counts() for node in self.nodes.values())
         if not (checkpoints.record.dead_letters or mode.backfill or nothing_new):

@@ -16,7 +16,7 @@ from flowkit.engine.state.format import Record
 from flowkit.engine.state.migration import migrate
 from flowkit.model.call import Call
 from flowkit.model.hooks import handlers_of
-from flowkit.model.protocols import AwaitsTicks
+from flowkit.model.protocols import AwaitsTicks, Stateful
 from flowkit.model.state import LATEST
 from flowkit.model.step import Step
 from flowkit.model.step_runner import run_operations
@@ -138,6 +138,8 @@ def _begin_or_resume(node: Node) -> None:
     if mode.backfill and summary.wake_time is None:
         summary.wake_time = mode.clock.flow_time()
     time = summary.wake_time if mode.backfill else None
+    if (edit := node.state.edit) and isinstance(node.unit, Stateful):
+        node.act(partial(node.unit.set_aside, edit), time)
     if summary.begun:
         node.act(node.methods.resume, time)
         node.emit_committed()

@@ -3,7 +3,16 @@
 from flowkit.expressions.expression import Expression
 from flowkit.expressions.markers import mask, names_a_secret
 from flowkit.expressions.scope import Scope
-from flowkit.expressions.template import Template
+from flowkit.expressions.template import Template, split_template
 from flowkit.expressions.variables import Variables, secret_names
 
-__all__ = ["Expression", "Scope", "Template", "Variables", "mask", "names_a_secret", "secret_names"]
+__all__ = [
+    "Expression",
+    "Scope",
+    "Template",
+    "Variables",
+    "mask",
+    "names_a_secret",
+    "secret_names",
+    "split_template",
+]

@@ -55,7 +55,7 @@ class Template:
 
     def _string(self, text: str, keep_type: bool) -> str:
         bind = self._scope.bind
-        pieces = list(_split(text))
+        pieces = list(split_template(text))
         literals = [self._variables.substitute(piece) for piece in pieces[::2]]
         holes = [self._hole(piece) for piece in pieces[1::2]]
         if not holes:
@@ -77,7 +77,7 @@ class Template:
         return expression.inline(self._scope)
 
 
-def _split(text: str) -> Iterator[str]:
+def split_template(text: str) -> Iterator[str]:
     """Literal text and expressions in turn, starting and ending with literal text."""
     position = 0
     while (start := text.find("{{", position)) >= 0:

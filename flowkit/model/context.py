@@ -133,10 +133,15 @@ class ForSources(Protocol):
 class ForWriters(Protocol):
     durable: bool
     """Whether checkpoints outlive the process."""
+    local_folder: Path | None
+    """If they do, a folder on this machine that a resumed run has too. It may not exist yet."""
 
     @property
     def live(self) -> bool:
         """Once started: whether the run has no end of its own."""
+
+    def claim(self, file: Path, *, alone: bool) -> None:
+        """Before writing one of the unit's `claims`: stop the run if another unit writes it too."""
 
     def before_commit(self, work: Callable[[], object]) -> None:
         """From `flush`: do blocking work on the commit thread, before the transaction."""

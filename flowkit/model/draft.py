@@ -12,11 +12,11 @@ from typing import Any
 
 from flowkit.expressions import Variables, secret_names
 from flowkit.model.call import Call
+from flowkit.model.claims import PathPattern, path_patterns, plain_clashes
 from flowkit.model.graph import Endpoint, Graph, Link, find_input, find_output
 from flowkit.model.hooks import methods, misdeclared_hooks
 from flowkit.model.limits import Limits
 from flowkit.model.placement import placement_problems
-from flowkit.model.protocols import Claim
 from flowkit.model.settings import SettingsReader, defaults_of, settings_of
 from flowkit.model.unit import Unit
 from flowkit.values import FlowError, Problem, did_you_mean, from_json
@@ -67,7 +67,7 @@ class _Checker:
         draft = self.draft
         for name, unit in draft.units.items():
             self.units[name] = self._configured(name, unit)
-        self._check_claims()
+        claims = self._claims()
         links = self._links()
         on_error = None
         if draft.on_error is not None:
@@ -87,6 +87,7 @@ class _Checker:
             limits=limits,
             warnings=self.warnings,
             clock_readers=frozenset(self.reader.clock_readers),
+            claims=claims,
         )
         if misplaced := list(placement_problems(graph)):
             raise FlowError(misplaced, draft.subject or draft.name)
@@ -161,19 +162,12 @@ class _Checker:
             for setting, message in found
         ]
 
-    def _check_claims(self) -> None:
+    def _claims(self) -> list[PathPattern]:
         faulty = {problem.where.partition(".")[0] for problem in self.problems}
-        first: dict[str, tuple[str, Claim]] = {}
-        for name, unit in self.units.items():
-            for claim in () if name in faulty else methods(unit).claims():
-                path = os.path.normpath(self.draft.folder / claim.path)
-                other, earlier = first.setdefault(path, (name, claim))
-                if other != name and (claim.alone or earlier.alone):
-                    message = (
-                        f"{other} writes this file too, and one would spoil the other's rows. "
-                        f"Link all the events to {other}, or choose another file."
-                    )
-                    self.problems.append(Problem(f"{name}.{claim.setting}", message))
+        sound = {name: unit for name, unit in self.units.items() if name not in faulty}
+        patterns = list(path_patterns(sound, self.variables, self.draft.folder))
+        self.problems += plain_clashes(patterns)
+        return patterns
 
     def _links(self) -> list[Link]:
         links: dict[Link, None] = {}

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from flowkit.expressions import Variables
+from flowkit.model.claims import PathPattern
 from flowkit.model.limits import Limits
 from flowkit.model.protocols import Scheduled
 from flowkit.model.unit import Unit
@@ -43,6 +44,8 @@ class Graph:
     warnings: list[Problem] = field(default_factory=list)
     clock_readers: frozenset[str] = frozenset()
     """The units with an expression or template that calls `now()`."""
+    claims: list[PathPattern] = field(default_factory=list)
+    """The files that the units write."""
 
     def input(self, text: str) -> Endpoint:
         return find_input(text, self.units)

@@ -4,7 +4,7 @@
 that it needs. The others are opted into, by naming them as a base class.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Any, ClassVar, NamedTuple, Protocol
 
@@ -50,6 +50,7 @@ class Claim(NamedTuple):
 
     setting: str
     path: str
+    """As it is written in the setting. With templates, also call `ctx.claim` for each file."""
     alone: bool
     """Whether no other unit may write it too."""
 
@@ -149,6 +150,50 @@ class AwaitsTicks:
 
     def tick_complete(self, tick: Event, arrived: int, failures: int, again: bool) -> bool:
         """Return False to be called `again` after a replay of the tick's dead letters."""
+        raise NotImplementedError
+
+
+class Edit(NamedTuple):
+    """A change to some of a `Stateful` unit's `state_settings` since its state was stored."""
+
+    changed: frozenset[str]
+    held: frozenset[str]
+    """The names of the unit's tables and queues that are not empty."""
+    had_events: bool
+    """Whether the unit has taken or emitted an event in this run."""
+
+
+class Stateful:
+    """For a unit whose stored state would be misread under other settings, such as another key."""
+
+    def state_settings(self) -> Mapping[str, Any]:
+        """Those settings, as JSON values that are equal if they mean the same. Before `open`."""
+        raise NotImplementedError
+
+    def cost_of(self, edit: Edit) -> str | None:
+        """What `set_aside` would lose or repeat, as in "its totals are forgotten". Before `open`.
+
+        The resume is then refused without `--resume`. None lets the edit take effect at once.
+        """
+        return None
+
+    def set_aside(self, edit: Edit) -> None:
+        """Deal with the state that no longer fits. Called just before `resume`."""
+
+
+class VersionedInput:
+    """For a source that can tell whether a new run would emit the same as the last."""
+
+    def input_version(self) -> str | None:
+        """Text that changes whenever the input does, or None if that is not known."""
+        raise NotImplementedError
+
+
+class Appends:
+    """For a unit that adds to what earlier runs wrote, so that repeated input is there twice."""
+
+    def appends_to(self) -> str | None:
+        """The output's name, or None if a repeat would do no harm with these settings."""
         raise NotImplementedError
 
 

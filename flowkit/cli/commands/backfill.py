@@ -7,7 +7,7 @@ import click
 
 from flowkit.api.launch import RunSettings, backfill_range, launched
 from flowkit.cli import options
-from flowkit.cli.exits import Exit
+from flowkit.cli.exits import Exit, at_exit
 from flowkit.cli.loading import load_all, with_warnings
 from flowkit.cli.logs import log
 from flowkit.cli.running import execute
@@ -42,5 +42,5 @@ def command(
     settings["backfill"] = _, until = backfill_range(graph, start, end)
     if until > datetime.now(UTC):
         log.warning("warning: --to is in the future, so ticks that are not due yet will fire.")
-    with launched(graph, settings) as run:
+    with launched(graph, settings, at_exit=at_exit) as run:
         return execute([run])

@@ -8,7 +8,7 @@ import click
 
 from flowkit.api.launch import RunSettings, launched
 from flowkit.cli import options
-from flowkit.cli.exits import Exit
+from flowkit.cli.exits import Exit, at_exit
 from flowkit.cli.loading import load_all, with_warnings
 from flowkit.cli.running import execute
 from flowkit.store import open_store
@@ -63,7 +63,9 @@ def command(
     with ExitStack() as stack:
         topics = stack.enter_context(open_store(":memory:")) if len(graphs) > 1 else None
         runs = [
-            stack.enter_context(launched(graph, settings | {"state": location}, topics=topics))
+            stack.enter_context(
+                launched(graph, settings | {"state": location}, topics=topics, at_exit=at_exit)
+            )
             for graph, location in zip(graphs, states, strict=True)
         ]
         return execute(runs, metrics)

@@ -35,6 +35,8 @@ class Record:
     """How many ticks each unit has added to the history since its oldest were last deleted."""
     version: int = 1
     """The format of this flow's rows. The flows of one store are migrated one by one."""
+    exit_id: str = ""
+    """Once finished, what the launcher posts to confirm that it exited: see `exits`."""
 
     @classmethod
     def begin(cls, graph: Graph, now: int) -> "Record":

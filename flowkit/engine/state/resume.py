@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from flowkit.engine.mode import Mode
+from flowkit.engine.state.edits import costly_edits, edit_of, state_settings
+from flowkit.engine.state.exits import exit_is_unconfirmed, forget_exits
 from flowkit.engine.state.format import SUMMARIES, Record, load_units, type_name
 from flowkit.engine.state.migration import load_version_1, rewritten_letters
 from flowkit.engine.state.timers import TIMERS
@@ -12,6 +14,9 @@ from flowkit.engine.state.unit_state import LASTING, Summary, UnitState
 from flowkit.model.graph import Graph
 from flowkit.store import FORMAT_VERSION, Checkpoint
 from flowkit.values import FlowError, Problem, to_text
+
+_EVENT_TIME_SETTINGS = {"time_field", "timezone"}
+"""An edit of one of these makes a unit's watermark meaningless."""
 
 
 class CannotResume(FlowError):
@@ -37,35 +42,70 @@ class Start:
     units: dict[str, UnitState] = field(default_factory=dict)
     lost: set[str] | None = None
     """The units whose state is not kept. None stands for all."""
-
-    @property
-    def is_over(self) -> bool:
-        """Whether the run that is resumed has finished, and its flow has not been edited since."""
-        old = self.previous
-        return bool(old and old.finished and old.fingerprint == self.record.fingerprint)
+    is_over: bool = False
+    """Whether that run has finished, and only events from outside could give it more to do."""
+    confirms: str = ""
+    """The `exit_id` of a finished run that was killed, for this invocation to confirm."""
 
 
-def find_start(graph: Graph, mode: Mode, *, small_only: bool = False) -> Start:
+class StoodBy(NamedTuple):
+    """What a standby found when it began to wait."""
+
+    last_ended_run: int | None
+
+
+def find_start(
+    graph: Graph, mode: Mode, *, small_only: bool = False, stood_by: StoodBy | None = None
+) -> Start:
     """Writes nothing. Raises `CannotResume` if going on would mix or lose work."""
+    start = _find_start(graph, mode, small_only, stood_by)
+    if start.previous is None:
+        forget_exits(mode.store, mode.name, start.first_checkpoint)
+    for name, unit in graph.units.items():
+        if name not in start.units:
+            start.units[name] = UnitState(name, Summary(type_name(unit)), graph, mode)
+        state = start.units[name]
+        state.edit = edit_of(graph, state)
+        if state.edit and state.edit.changed & _EVENT_TIME_SETTINGS:
+            for key in list(watermark := state.table("@watermark")):
+                watermark.pop(key)
+        if name not in mode.skip or not state.edit:  # a muted unit cannot set anything aside yet
+            state.summary.settings = state_settings(graph, name)
+    return start
+
+
+def _find_start(graph: Graph, mode: Mode, small_only: bool, stood_by: StoodBy | None) -> Start:
     record = Record.begin(graph, mode.clock.flow_time())
     start = Start(record, Checkpoint(b"", clear=True, cleared=[TIMERS]))
-    old = None if mode.fresh else Record.load(mode.store, mode.name)
+    old = None if mode.fresh and not stood_by else Record.load(mode.store, mode.name)
     if mode.fresh or (old and old.version < FORMAT_VERSION):  # dead letters outlive their run
         start.first_checkpoint.rewritten = list(rewritten_letters(graph, mode))
     if old is None:
         return start
+    leader_finished = bool(stood_by and old.finished and old.started != stood_by.last_ended_run)
+    if mode.fresh and not leader_finished:
+        return start
     record.last_cause, record.unpruned = old.last_cause, old.unpruned
+    same_flow = old.fingerprint == record.fingerprint
+    killed_at_exit = same_flow and exit_is_unconfirmed(mode.store, mode.name, old)
     if old.version == FORMAT_VERSION:
         units = load_units(graph, mode, small_only=small_only)
     else:
         units = load_version_1(graph, mode)
     kept = {name: state for name, state in units.items() if _is_same_unit(state, graph)}
-    if old.finished and not mode.brief:
+    if old.finished and not (mode.brief or leader_finished or killed_at_exit):
         start.units = {name: _lasting_part(state, graph, mode) for name, state in kept.items()}
         return start
+    start.is_over = old.finished and (same_flow or leader_finished) and not mode.held_open
+    if killed_at_exit and not (stood_by or mode.brief):
+        start.confirms = old.exit_id
     has_run = any(state.summary.begun for state in units.values())  # or it has only had a replay
-    if has_run and not (mode.resume or old.finished):
-        _refuse_if_unsafe(old, record, units, graph, mode)
+    if not (mode.resume or start.is_over):
+        obstacles = list(costly_edits(graph, kept))
+        if has_run and not old.finished:
+            obstacles += _other_obstacles(old, record, units, graph, mode)
+        if obstacles:
+            raise CannotResume(mode.name, obstacles)
     if mode.replay:  # the next run must still notice any edit
         start.record = record = replace(old, version=FORMAT_VERSION)
     record.started, record.dead_letters, record.finished = old.started, old.dead_letters, False
@@ -90,17 +130,16 @@ def _lasting_part(old: UnitState, graph: Graph, mode: Mode) -> UnitState:
     return new
 
 
-def _refuse_if_unsafe(
+def _other_obstacles(
     old: Record, new: Record, units: dict[str, UnitState], graph: Graph, mode: Mode
-) -> None:
+) -> list[Problem]:
     changed = list(_changed_variables(old, new))
     obstacles = [*changed, *_lost_state(units, graph)]
     # A replay is meant to go through the mended flow.
     if old.fingerprint != new.fingerprint and not (changed or old.endless or mode.replay):
         mixed = "the flow was edited before its run ended, so results would be mixed."
         obstacles.append(Problem("", mixed))
-    if obstacles:
-        raise CannotResume(mode.name, obstacles)
+    return obstacles
 
 
 def _changed_variables(old: Record, new: Record) -> Iterator[Problem]:

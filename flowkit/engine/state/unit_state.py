@@ -8,6 +8,7 @@ from flowkit.engine.mode import Mode
 from flowkit.engine.state.table import KeyedTable
 from flowkit.engine.state.timers import TimerCounts, Timers, timers_prefix
 from flowkit.model.graph import Graph
+from flowkit.model.protocols import Edit
 from flowkit.store import Checkpoint
 from flowkit.values import Event, RunError
 
@@ -15,6 +16,8 @@ LASTING = "!"
 """Starts the name of a table that is kept from one run to the next."""
 PACE = "@pace"
 """The table in which a calling unit keeps its rate limit's position."""
+CLAIMS = "@claims"
+"""The table of a unit's files that another unit's path could also name."""
 
 
 @dataclass
@@ -32,6 +35,8 @@ class Summary:
     """The flow time of its next `pull`, if that is catching up."""
     status: Event | None = None
     """What the unit tells `flowkit status`, if its tables are too large to be loaded for that."""
+    settings: dict[str, str] = field(default_factory=dict)
+    """The settings that give its state its meaning: see `edits`."""
 
 
 class UnitState:
@@ -42,6 +47,8 @@ class UnitState:
         self.on_change: Callable[[], None] = lambda: None
         self.version_1: dict[str, Any] | None = None
         """Tables in format version 1, which are migrated just before the unit is opened."""
+        self.edit: Edit | None = None
+        """An edit since the last checkpoint, for which the unit has yet to set state aside."""
         self._graph, self._mode = graph, mode
         self._timers: dict[str, Timers] = {}
         self._changed: dict[KeyedTable[Any], str] = {}
@@ -74,7 +81,9 @@ class UnitState:
     def holds_work(self) -> bool:
         """Whether anything would be lost with the unit."""
         tables = self.tables | (self.version_1 or {})
-        work = (table for name, table in tables.items() if not name.startswith((LASTING, PACE)))
+        work = (
+            table for name, table in tables.items() if not name.startswith((LASTING, PACE, CLAIMS))
+        )
         return any(map(len, work)) or any(counts[0] for counts in self.summary.timers.values())
 
     @property

@@ -1,8 +1,11 @@
+import logging
 import re
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path, PureWindowsPath
 
 from flowkit import Call, CallError, Event, FieldName, Templated, TemplatedText, to_text
+from flowkit_units.code.orphans import Attempts
 from flowkit_units.code.process import Capture, Finished, run_program
 
 _LOGGED_BYTES = 64 * 1024
@@ -15,7 +18,7 @@ class Command(Call):
     """Run a program for each event, with no shell.
 
     The result is `{exit_code, stdout, stderr}`. An exit code other than 0 is a failure. A timeout
-    kills the program and whatever it started.
+    kills the program and whatever it started. So does a resumed run, before it repeats a call.
     """
 
     argv: list[Templated]
@@ -47,12 +50,18 @@ class Command(Call):
         self.render_cwd = self.ctx.template(self.cwd, "path").render
         whole = bool(self.result_field)
         self.capture = Capture(self.ctx.limits.response_bytes if whole else _LOGGED_BYTES, whole)
+        warn = partial(self.ctx.log, level=logging.WARNING)
+        self.attempts = Attempts(self.ctx.local_folder, self.ctx.name, warn)
+
+    async def ready(self) -> None:
+        await self.attempts.clear_orphans()
 
     async def perform(self, event: Event) -> Event:
         launch = self._launch(event)
         program = launch["argv"][0]
         try:
-            finished = await run_program(**launch, capture=self.capture)
+            with self.attempts.recorded() as attempt:
+                finished = await run_program(**launch, capture=self.capture, attempt=attempt)
         except FileNotFoundError as error:
             hint = " Give each argument as an item of its own." if " " in program else ""
             raise CallError(f'cannot find "{error.filename or program}".{hint}') from None

@@ -1,17 +1,19 @@
 import asyncio
 import logging
 import pkgutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
 from flowkit import (
     Call,
     CallError,
+    Edit,
     Event,
     FieldName,
     FunctionRef,
     Positive,
+    Stateful,
     Templated,
     describe_error,
 )
@@ -30,7 +32,7 @@ class _Success(NamedTuple):
     """What `complete_when` raised. The call itself succeeded, so it is not made again."""
 
 
-class Job(Call):
+class Job(Call, Stateful):
     """Call a Python function, sync or async, for each event.
 
     Raising or returning False is a failure. A job that completes emits its last result once more
@@ -102,6 +104,27 @@ class Job(Call):
         self.completing = "completed" in self.tally
         self.under_way = 0
         self.attempt_ended = asyncio.Event()
+
+    def state_settings(self) -> Mapping[str, Any]:
+        return {
+            "call": _name_of(self.call),
+            "count": 1 if self.until_success else self.count,
+            "complete_when": _name_of(self.complete_when),
+        }
+
+    def cost_of(self, edit: Edit) -> str | None:
+        can_complete = self.until_success or self.count or self.complete_when
+        starts_again = "call" in edit.changed and can_complete and "tally" in edit.held
+        return "it counts its successes from 0" if starts_again else None
+
+    def set_aside(self, edit: Edit) -> None:
+        """A job that had completed goes on, unless it has reached its new goal too."""
+        if "call" in edit.changed:
+            self.tally.discard("successes")
+            self.succeeded = 0
+        if self.succeeded < self.goal:
+            self.tally.discard("completed")
+            self.completing = False
 
     def close(self) -> None:
         self.threads.close()
@@ -180,10 +203,9 @@ class Job(Call):
         if self._over:
             self.deliver(event, None)
             return
-        name = getattr(self.call, "__qualname__", str(self.call))
         inputs = {key: self._rehearsed(value, event) for key, value in (self.inputs or {}).items()}
         given = {"event": event} if self.inputs is None else {"inputs": inputs}
-        self.ctx.preview({"call": name, **given})
+        self.ctx.preview({"call": _name_of(self.call), **given})
         self.deliver(event, self._counted(_Success(event)))
 
     async def stubbed(self, event: Event, result: Any) -> _Success | None:
@@ -251,3 +273,10 @@ class Job(Call):
         self.succeeded += 1
         self.completing |= success.completes
         return success
+
+
+def _name_of(function: object) -> str | None:
+    """The same in every process, which the `repr` of a callable object is not."""
+    if function is None or isinstance(function, str):
+        return function
+    return getattr(function, "__qualname__", type(function).__name__)

@@ -5,12 +5,14 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, cast
 
 from flowkit import CallError
+from flowkit_units.code.orphans import ID_VARIABLE, Attempt, kill_all
 
 _STDOUT, _STDERR = 1, 2
 
@@ -30,18 +32,25 @@ class Capture(NamedTuple):
 
 
 async def run_program(
-    argv: list[str], env: Mapping[str, str], cwd: Path, stdin: str | None, capture: Capture
+    argv: list[str],
+    env: Mapping[str, str],
+    cwd: Path,
+    stdin: str | None,
+    capture: Capture,
+    attempt: Attempt,
 ) -> Finished:
     data = (stdin or "").encode()
     transport, watcher = await asyncio.get_running_loop().subprocess_exec(
         lambda: _Watcher(capture),
         *argv,
-        env={**os.environ, **env},
+        env={**os.environ, **env, ID_VARIABLE: attempt.id},
         cwd=cwd,
         stdin=subprocess.PIPE if data else subprocess.DEVNULL,
         start_new_session=True,  # ignored on Windows
     )
+    started = time.time()
     try:
+        attempt.started(transport.get_pid())
         if pipe := cast(asyncio.WriteTransport | None, transport.get_pipe_transport(0)):
             pipe.write(data)
             pipe.write_eof()
@@ -50,7 +59,7 @@ async def run_program(
             reason = f"the output is over {capture.limit:,} bytes (limits.response_bytes)."
             raise CallError(f'{reason} Set "result_field" to null to drop it.', permanent=True)
     except BaseException:
-        _kill_tree(transport.get_pid())
+        _kill_tree(attempt, transport.get_pid(), started)
         transport.close()  # which kills the program itself, should that have failed
         await watcher.exited.wait()
         raise
@@ -88,9 +97,10 @@ class _Watcher(asyncio.SubprocessProtocol):
         return self._streams[fd].decode(errors="replace")
 
 
-def _kill_tree(pid: int) -> None:
+def _kill_tree(attempt: Attempt, pid: int, started: float) -> None:
     if sys.platform == "win32":
         subprocess.run(["taskkill", "/F", "/T", "/PID", str(pid)], capture_output=True, check=False)
     else:
-        with suppress(ProcessLookupError):
+        kill_all(attempt.id, pid, started, set())  # some may have left the process group
+        with suppress(ProcessLookupError, PermissionError):
             os.killpg(pid, signal.SIGKILL)

@@ -1,11 +1,21 @@
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Iterable
-from pathlib import Path
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
-from flowkit import Claim, Event, FieldName, TakesEncoded, TemplatedText, Unit, check_storable
+from flowkit import (
+    Appends,
+    Claim,
+    Edit,
+    Event,
+    FieldName,
+    Stateful,
+    TakesEncoded,
+    TemplatedText,
+    Unit,
+    check_storable,
+)
 from flowkit_units.files.disk import is_stream, reason
 from flowkit_units.files.formats import (
     STANDARD_STREAM,
@@ -24,7 +34,7 @@ from flowkit_units.files.writing.pending import DISK_FULL, stopping_the_run
 _MOST_FIELDS_NAMED = 100
 
 
-class Sink(Unit, TakesEncoded):
+class Sink(Unit, TakesEncoded, Stateful, Appends):
     """Write events to files, each exactly once even after a kill, or to standard output.
 
     `done` passes an event on once it is written. An event on `close` finishes the file that it
@@ -65,13 +75,31 @@ class Sink(Unit, TakesEncoded):
             yield "columns", "must list at least one field, and none twice."
 
     def claims(self) -> Iterable[Claim]:
-        if (
-            "{{" not in self.path
-            and self.path != STANDARD_STREAM
-            and not is_stream(Path(self.path))
-        ):
-            has_header = (self.format or format_to_write(self.path)) == "csv"
-            yield Claim("path", self.path, alone=has_header or self.mode == "replace")
+        yield Claim("path", self.path, alone=self._writes_alone(self.path))
+
+    def _writes_alone(self, path: str) -> bool:
+        return self.mode == "replace" or (self.format or format_to_write(path)) == "csv"
+
+    def state_settings(self) -> Mapping[str, Any]:
+        written_as = self.format or format_to_write(self.path)
+        return {"path": self.path, "format": written_as, "mode": self.mode}
+
+    def cost_of(self, edit: Edit) -> str | None:
+        if "staged" in edit.held:
+            return "the rows gathered so far still replace the file that they were meant for"
+        if "path" in edit.changed or self.path == STANDARD_STREAM or not edit.had_events:
+            return None
+        if "mode" in edit.changed and self.mode == "replace":
+            return "the rows that this run has appended are replaced"
+        return "its files get rows in both formats" if "format" in edit.changed else None
+
+    def appends_to(self) -> str | None:
+        if self.mode == "replace" or not isinstance(self._destination, FileDestination):
+            return None
+        if not self._fixed:
+            return self.path
+        file = self.ctx.path(self._fixed)
+        return self._fixed if file.is_file() and file.stat().st_size else None
 
     def open(self) -> None:
         # `problems` saw the path before its variables were filled in.
@@ -172,6 +200,8 @@ class Sink(Unit, TakesEncoded):
             self.ctx.fail(event, error, "in")
 
     def _new_encoder(self, path: str) -> Encoder:
+        """This is called before a file is first touched, and again after it has been idle."""
+        self.ctx.claim(self.ctx.path(path), alone=self._writes_alone(path))
         return encoder_for(
             path, self.format, self.columns, self._leave_out, escape_formulas=self.escape_formulas
         )

@@ -1,9 +1,12 @@
 import asyncio
-from collections.abc import Iterable
+import hashlib
+import os
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
+from typing import Any
 
-from flowkit import Event, TemplatedText
+from flowkit import Edit, Event, Stateful, TemplatedText, VersionedInput
 from flowkit_units.files.disk import is_stream
 from flowkit_units.files.formats import (
     STANDARD_STREAM,
@@ -15,13 +18,14 @@ from flowkit_units.files.reading.backlog import Backlog
 from flowkit_units.files.reading.file_shards import FileShard
 from flowkit_units.files.reading.follower import Follower
 from flowkit_units.files.reading.inputs import Pipe
-from flowkit_units.files.reading.opening import WILDCARD
+from flowkit_units.files.reading.opening import WILDCARD, matching
 from flowkit_units.files.reading.settings import ReadsFiles
 
 _POLL = timedelta(milliseconds=100)
+_HOW_IT_IS_READ = "follow", "encoding", "delimiter", "quote", "columns", "header_line"
 
 
-class Source(ReadsFiles):
+class Source(ReadsFiles, Stateful, VersionedInput):
     """Read events from files or standard input, at the start or for each event on `do`.
 
     After the last row, `end` gives that event with `path` and `rows`. A row that cannot be read
@@ -70,12 +74,18 @@ class Source(ReadsFiles):
 
     def begin(self) -> None:
         if self.autostart:
-            if not self.follow:
-                self.ctx.begin_cause({})
-            try:
-                self.on_do({})
-            except Exception as error:
-                self.ctx.fail({}, error, "do")
+            self._start_by_itself()
+
+    def _start_by_itself(self) -> None:
+        if not self.follow:
+            self.ctx.begin_cause({})
+        self._start({})
+
+    def _start(self, event: Event) -> None:
+        try:
+            self.on_do(event)
+        except Exception as error:
+            self.ctx.fail(event, error, "do")
 
     def on_do(self, event: Event) -> None:
         if self.follow and self.ctx.backfill:
@@ -139,3 +149,45 @@ class Source(ReadsFiles):
     def close(self) -> None:
         self._loop = None
         self._files.close()
+
+    # New runs and edits
+
+    def input_version(self) -> str | None:
+        if self._piped or not self._path.constant:
+            return None
+        with suppress(OSError, ValueError):  # reading will report it
+            stats = {x: self.ctx.path(x).stat() for x in matching(self.ctx, self._path.render({}))}
+            files = [(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats.items()]
+            return hashlib.sha256(ascii(files).encode()).hexdigest() if files else None
+        return None
+
+    def state_settings(self) -> Mapping[str, Any]:
+        settings = {"path": os.path.normpath(self.path), "format": self.format_of(self.path)}
+        return settings | {name: getattr(self, name) for name in _HOW_IT_IS_READ}
+
+    def cost_of(self, edit: Edit) -> str | None:
+        starts_again = "follow" in edit.changed or (self.autostart and "path" in edit.changed)
+        if not (edit.held & {"paths", "reading"} or (starts_again and edit.had_events)):
+            return None
+        if "{{" in self.path and "paths" in edit.held and edit.changed & {"path", "follow"}:
+            return 'it forgets the files that it follows, until the next "do"'
+        if "path" in edit.changed:
+            return "it leaves the old path, and reads the new one from its start"
+        return "it reads from the start again, which repeats rows"
+
+    def set_aside(self, edit: Edit) -> None:
+        files, needs_new_start = self._files, bool(edit.changed & {"path", "follow"})
+        if isinstance(files, Backlog):
+            for name in edit.held.intersection(Follower.TABLES):
+                self.ctx.table(name, object).drop()
+        elif needs_new_start:
+            files.forget_paths()
+        if "requests" in edit.held:
+            backlog = files if isinstance(files, Backlog) else Backlog(self.ctx, self, None)
+            backlog.start_again(self._start)
+        elif needs_new_start:
+            was_started = "paths" in edit.held or ("follow" in edit.changed and edit.had_events)
+            if self.autostart or (was_started and self._path.constant):
+                self._start_by_itself()
+        if isinstance(files, Follower):
+            files.forget_positions(keep_matching=edit.changed == {"path"})

@@ -1,8 +1,10 @@
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
+from typing import Any
 
-from flowkit import Duration, Event, FieldName
+from flowkit import Duration, Edit, Event, FieldName
 from flowkit_units.keyed.expiring import Expiring
 from flowkit_units.keys import short_key, short_key_function
+from flowkit_units.lists import listed
 
 
 class Dedupe(Expiring):
@@ -23,6 +25,16 @@ class Dedupe(Expiring):
     def open(self) -> None:
         super().open()
         self._key_of = short_key if self.key is None else short_key_function(self.key)
+
+    def state_settings(self) -> Mapping[str, Any]:
+        return {"key": None if self.key is None else listed(self.key), **super().state_settings()}
+
+    def cost_of(self, edit: Edit) -> str | None:
+        return "it forgets the events that it has seen" if "entries" in edit.held else None
+
+    def set_aside(self, edit: Edit) -> None:
+        for key in list(self.entries):
+            self.entries.pop(key)
 
     def expiry(self, entry: int) -> int:
         return entry + self.span

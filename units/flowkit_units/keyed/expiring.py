@@ -1,15 +1,15 @@
 """What Join and Dedupe share: entries that last for `within`, in flow time or in event time."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
 
-from flowkit import LATEST, Duration, Event, FieldName, Unit, Zone, zone
+from flowkit import LATEST, Duration, Event, FieldName, Stateful, Unit, Zone, zone
 from flowkit_units.micros import SECOND, length, micros
 
 _IDLE = 5 * SECOND
 
 
-class Expiring(Unit):
+class Expiring(Unit, Stateful):
     within: Duration | None = None
     time_field: FieldName | None = None
     """Measure `within` by the time in this field, and not by the clock. A file or a backlog then
@@ -40,6 +40,10 @@ class Expiring(Unit):
             )
         else:
             self.watermark = ctx.flow_watermark(self._on_advance)
+
+    def state_settings(self) -> Mapping[str, Any]:
+        by_event_time = {"timezone": str(zone(self.timezone))} if self.time_field else {}
+        return {"time_field": self.time_field or None, **by_event_time}
 
     def resume(self) -> None:
         self._plan()

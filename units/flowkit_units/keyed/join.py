@@ -1,9 +1,9 @@
 from bisect import bisect_left, insort
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from flowkit import Duration, Event, FieldName
+from flowkit import Duration, Edit, Event, FieldName
 from flowkit_units.keyed.combining import combined
 from flowkit_units.keyed.expiring import Expiring
 from flowkit_units.keys import restored, short_key_function
@@ -49,6 +49,15 @@ class Join(Expiring):
             self._serial = max(self._serial, serial)
         if self.within:
             self.ctx.holds_events(self.entries.expiry_span, reorders=True)
+
+    def state_settings(self) -> Mapping[str, Any]:
+        return {"key": listed(self.key), **super().state_settings()}
+
+    def cost_of(self, edit: Edit) -> str | None:
+        return 'the events that wait leave by "unmatched"' if "entries" in edit.held else None
+
+    def set_aside(self, edit: Edit) -> None:
+        self.finish()
 
     def expiry(self, entry: list[int]) -> int:
         return entry[0] + self.span

@@ -1,7 +1,7 @@
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
-from flowkit import Event, FieldName, RunError, Table, did_you_mean, to_text
+from flowkit import Edit, Event, FieldName, RunError, Stateful, Table, did_you_mean, to_text
 from flowkit_units.files.reading.settings import ReadsFiles
 from flowkit_units.files.reading.whole_file import read_rows
 from flowkit_units.keyed.combining import combined
@@ -9,7 +9,7 @@ from flowkit_units.keys import short_key, short_key_function
 from flowkit_units.lists import listed
 
 
-class Lookup(ReadsFiles):
+class Lookup(ReadsFiles, Stateful):
     """Add to each event the fields of the row that has its key. Without one it leaves by `missing`.
 
     Rows come from a file, and from events on `update`, each of which replaces its key's row.
@@ -40,10 +40,24 @@ class Lookup(ReadsFiles):
         self._file: dict[Hashable, tuple[Any, ...]] = {}
         """Each row's values and then their names, which take less memory than a dict."""
         self._key_of, self._fields = short_key_function(self.key), listed(self.key)
-        is_csv = self.path and self.format_of(self.path) == "csv"
-        self._as_text = {f for f in self._fields if is_csv and self.types.get(f, "str") == "str"}
+        self._as_text = self._fields_matched_as_text()
         if self._as_text:
             self._key_of = self._key_as_in_csv
+
+    def _fields_matched_as_text(self) -> set[str]:
+        is_csv = self.path and self.format_of(self.path) == "csv"
+        return {x for x in listed(self.key) if is_csv and self.types.get(x, "str") == "str"}
+
+    def state_settings(self) -> Mapping[str, Any]:
+        as_text = self._fields_matched_as_text()
+        return {"key": [f"{x} (as text)" if x in as_text else x for x in listed(self.key)]}
+
+    def cost_of(self, edit: Edit) -> str | None:
+        return 'it forgets what came on "update" and "remove"' if "entries" in edit.held else None
+
+    def set_aside(self, edit: Edit) -> None:
+        for key in list(self._updates):
+            self._updates.pop(key)
 
     def begin(self) -> None:
         if not self.path:

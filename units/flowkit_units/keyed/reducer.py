@@ -1,22 +1,25 @@
-from collections.abc import Hashable, Iterable
-from typing import Annotated
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Annotated, Any
 
 from flowkit import (
     Duration,
+    Edit,
     Event,
     Expr,
     FieldName,
     MakesFields,
+    Stateful,
     Templated,
     Unit,
 )
 from flowkit_units.keys import short_key_function
+from flowkit_units.lists import listed
 from flowkit_units.micros import length
 
 _SIMPLE = frozenset({int, float, str, bool, type(None)})
 
 
-class Reducer(Unit):
+class Reducer(Unit, Stateful):
     """Keep running values for each key, and pass each event on with them added.
 
     An event on `get` leaves by `current` with its key's values. One on `reset` forgets them.
@@ -54,6 +57,21 @@ class Reducer(Unit):
         expressions = list(map(self.ctx.expression, self.update.values()))
         self._updates = list(zip(self.update, (each.evaluate for each in expressions), strict=True))
         self._reads_input = any("input" in (each.fields or ()) for each in expressions)
+
+    def state_settings(self) -> Mapping[str, Any]:
+        return {"key": listed(self.key), "fields": sorted({*self.initial, *self.update})}
+
+    def cost_of(self, edit: Edit) -> str | None:
+        forgets = "key" in edit.changed and "entries" in edit.held
+        return "its running values start again" if forgets else None
+
+    def set_aside(self, edit: Edit) -> None:
+        fields = {*self.initial, *self.update}
+        for key, (time, state) in list(self._states.items()):
+            if "key" in edit.changed:
+                self._states.pop(key)
+            elif not fields.issuperset(state):  # or a removed field would be emitted for ever
+                self._states.save(key, [time, {x: state[x] for x in state if x in fields}])
 
     def resume(self) -> None:
         self._watermark.plan(self._states.next_expiry())

@@ -46,6 +46,12 @@ class Multiplier(Unit):
         if self._backlog:
             self.ctx.wake()
 
+    def start_again(self) -> None:
+        """Take the waiting events anew, after an edit that changes what each is made into."""
+        self._backlog = 0
+        for _ in range(len(self._queue)):
+            self.batch_in([self._queue.popleft().event])
+
     def pull(self) -> bool:
         room = _PER_PULL
         while self._queue and room > 0:

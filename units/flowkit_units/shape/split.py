@@ -1,10 +1,11 @@
+from collections.abc import Mapping
 from typing import Any
 
-from flowkit import Event, FieldName
+from flowkit import Edit, Event, FieldName, Stateful
 from flowkit_units.shape.multiplier import Multiplier
 
 
-class Split(Multiplier):
+class Split(Multiplier, Stateful):
     """Make an event of each item of a list. Each has the other fields of the event too."""
 
     field: FieldName
@@ -16,6 +17,12 @@ class Split(Multiplier):
     """A field for the item's place in the list, from 0."""
 
     needs_clock = False
+
+    def state_settings(self) -> Mapping[str, Any]:
+        return {"field": self.field}
+
+    def set_aside(self, edit: Edit) -> None:
+        self.start_again()
 
     def count_of(self, event: Event) -> int:
         items = event[self.field]

@@ -1,13 +1,13 @@
 from collections.abc import Iterable, Mapping
 
-from flowkit import Duration, Event, FieldName
+from flowkit import Appends, Duration, Event, FieldName
 from flowkit_units.lists import listed
 from flowkit_units.sql.call import SqlCall
 from flowkit_units.sql.layout import Target
 from flowkit_units.sql.table_writer import TableWriter
 
 
-class TableSink(SqlCall):
+class TableSink(SqlCall, Appends):
     """Write each event as a row of a table in SQLite, PostgreSQL or MySQL.
 
     The table is created if need be, and gains a column for each new field. An event that the
@@ -36,6 +36,9 @@ class TableSink(SqlCall):
             yield "table", "cannot depend on the event. Use a Switch, and a TableSink for each."
         if self.key and self.concurrency > 1:
             yield "concurrency", 'with a "key", an older event could overwrite a newer. Write 1.'
+
+    def appends_to(self) -> str | None:
+        return None if self.key else f'the table "{self.table}"'
 
     def open(self) -> None:
         super().open()

@@ -1,14 +1,26 @@
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
-from flowkit import Event, Expr, FieldName, Templated, Unit, Zone, duration, instant, zone
+from flowkit import (
+    Edit,
+    Event,
+    Expr,
+    FieldName,
+    Stateful,
+    Templated,
+    Unit,
+    Zone,
+    duration,
+    instant,
+    zone,
+)
 from flowkit_units.keys import key_function
 from flowkit_units.lists import listed
 
 
-class Delay(Unit):
+class Delay(Unit, Stateful):
     """Hold each event for a while, or until one or more instants. Restarts lose nothing."""
 
     by: Templated = None
@@ -52,8 +64,25 @@ class Delay(Unit):
         self._zone = zone(self.timezone)
         self._by = None if self.by is None else self.ctx.template(self.by).render
         self._until = [self.ctx.expression(source) for source in listed(self.until)]
-        self._key_of = key_function(self.key)
+        self._edits = self.ctx.table("key_edits", int, lasting=True)
+        self._key_of = self._key_function()
         self._held = self.ctx.delay_queue("held", self.release)
+
+    def _key_function(self) -> Callable[[Event], str]:
+        """Each edit of `key` starts a new set of keys, so that no new event replaces an old one."""
+        key_of, edits = key_function(self.key), self._edits.get("", 0)
+        return (lambda event: f"\0{edits}\0{key_of(event)}") if edits else key_of
+
+    def state_settings(self) -> Mapping[str, Any]:
+        return {"key": listed(self.key)}
+
+    def cost_of(self, edit: Edit) -> str | None:
+        cost = "the events that it holds leave on time, and cannot be replaced or cancelled"
+        return cost if "held" in edit.held else None
+
+    def set_aside(self, edit: Edit) -> None:
+        self._edits.put("", self._edits.get("", 0) + 1)
+        self._key_of = self._key_function()
 
     def on_in(self, event: Event) -> None:
         now = self.ctx.now()

@@ -4,11 +4,21 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from flowkit import Duration, FieldName, Instant, Positive, Unit, Zone, instant, zone
+from flowkit import (
+    Duration,
+    FieldName,
+    Instant,
+    Positive,
+    Unit,
+    VersionedInput,
+    Zone,
+    instant,
+    zone,
+)
 from flowkit_units.time.timetable import MICROSECOND, Timetable
 
 
-class TickSettings(Unit):
+class TickSettings(Unit, VersionedInput):
     timezone: Zone | None = None
     """The IANA zone of the schedule, and of instants without an offset. By default it is
     FLOWKIT_TIMEZONE, else UTC."""
@@ -78,6 +88,10 @@ class TickSettings(Unit):
 
     def endless(self) -> bool:
         return self.end is None and self.limit is None
+
+    def input_version(self) -> str | None:
+        is_fixed = self.autostart and self.start is not None
+        return repr((self.entries(), self.start, self.end, self.limit)) if is_fixed else None
 
     def trigger_problem(self) -> str | None:
         if not self.previous_field:

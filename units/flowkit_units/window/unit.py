@@ -1,5 +1,5 @@
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from decimal import Decimal
 from typing import Annotated, Any
 
@@ -7,6 +7,7 @@ from flowkit import (
     EARLIEST,
     Aggregation,
     Duration,
+    Edit,
     Event,
     Expression,
     Feed,
@@ -14,6 +15,7 @@ from flowkit import (
     MakesFields,
     Operation,
     Positive,
+    Stateful,
     Step,
     Table,
     TimeField,
@@ -33,7 +35,7 @@ from flowkit_units.window.windows import Layout, Windows
 _EMITTED_AT_ONCE = 2048
 
 
-class Window(Step):
+class Window(Step, Stateful):
     """Group events by key and time, and emit one event of aggregates for each group.
 
     It has the key fields, `start`, `end` and the aggregates. A window closes once the events' own
@@ -133,6 +135,13 @@ class Window(Step):
 
     def begin(self) -> None:
         self._layouts.put("", self._layout._asdict())
+
+    def state_settings(self) -> Mapping[str, Any]:
+        """`resume` compares the others, since the old windows are closed in their own layout."""
+        return {"time_field": self.time_field or None}
+
+    def set_aside(self, edit: Edit) -> None:
+        self._start_over()
 
     def resume(self) -> None:
         if _comparable(self._windows.layout) != _comparable(self._layout):

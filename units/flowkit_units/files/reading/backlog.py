@@ -51,6 +51,14 @@ class Backlog:
         request = {"event": event, "path": path, "is_glob": is_glob}
         self._requests.append(request)
 
+    def start_again(self, request: Callable[[Event], None]) -> None:
+        """After an edit: forget the position, and have each waiting event requested anew."""
+        self._progress = _Progress()
+        self._state.discard("files")
+        self._state.discard("progress")
+        for _ in range(len(self._requests)):
+            request(self._requests.popleft()["event"])
+
     @property
     def waiting(self) -> bool:
         """Whether a pipe has nothing for now."""

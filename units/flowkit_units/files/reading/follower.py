@@ -35,6 +35,8 @@ ByName = dict[str, list[Tail]]
 
 
 class Follower:
+    TABLES = "paths", "following", "tails"
+
     def __init__(self, ctx: Context, settings: ReadsFiles) -> None:
         self._ctx = ctx
         self._settings = settings
@@ -54,6 +56,21 @@ class Follower:
 
     def add(self, event: Event, path: str, *, is_glob: bool) -> None:
         self._paths.put(path, is_glob)
+
+    def forget_paths(self) -> None:
+        for path in list(self._paths):
+            self._paths.pop(path)
+
+    def forget_positions(self, *, keep_matching: bool) -> None:
+        """After an edit: drop every tail, or only those that the paths no longer name."""
+        names = {*self._paths, *self._listing()} if keep_matching else set()
+        for tail in list(self._tails):
+            if tail.name not in names:
+                self._drop(tail)
+        self._tails.save()
+        if not any(self._tails):  # or recent archives of the new files would be read too
+            self._looked = None
+            self._state.discard("looked")
 
     def has_news(self) -> bool:
         """Changes no state, so that following a quiet file causes no checkpoints."""

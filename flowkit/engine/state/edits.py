@@ -1,0 +1,40 @@
+"""Notices edits that change what a unit's stored state means. `flowkit.Stateful` is its side."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+from flowkit.engine.state.unit_state import UnitState
+from flowkit.model.graph import Graph
+from flowkit.model.protocols import Edit, Stateful
+from flowkit.values import Problem, to_json
+
+
+def state_settings(graph: Graph, name: str) -> dict[str, str]:
+    """As they are stored and shown: JSON, with variables filled in and secrets masked."""
+    unit = graph.units[name]
+    settings = dict(unit.state_settings()) if isinstance(unit, Stateful) else {}
+    for key, value in settings.items():
+        with suppress(ValueError):  # text whose variables were filled in at load may hold "#{"
+            settings[key] = graph.variables.substitute(value) if isinstance(value, str) else value
+    return {key: to_json(graph.variables.scrub(each)).decode() for key, each in settings.items()}
+
+
+def edit_of(graph: Graph, state: UnitState) -> Edit | None:
+    """None if no such setting has changed. State that was stored without them is taken to fit."""
+    was, now = state.summary.settings, state_settings(graph, state.name)
+    changed = frozenset(key for key in was.keys() & now.keys() if was[key] != now[key])
+    if not changed:
+        return None
+    held = {name for name, table in state.tables.items() if len(table)}
+    held |= {name for name, counts in state.summary.timers.items() if counts[0]}
+    return Edit(changed, frozenset(held), had_events=bool(state.summary.counts))
+
+
+def costly_edits(graph: Graph, units: Mapping[str, UnitState]) -> Iterator[Problem]:
+    """The edits that must not take effect unasked."""
+    for name, state in units.items():
+        unit, edit = graph.units[name], edit_of(graph, state)
+        if edit and isinstance(unit, Stateful) and (cost := unit.cost_of(edit)):
+            was, now = state.summary.settings, state_settings(graph, name)
+            changes = (f'"{x}" was {was[x]}, and is {now[x]} now.' for x in sorted(edit.changed))
+            yield Problem(name, f"{' '.join(changes)} Undo that, or with --resume {cost}.")
