@@ -1,4 +1,4 @@
-"""The `flowkit` command. This module imports next to nothing before it has seen to signals."""
+"""The `flowkit` command. This module imports almost nothing before it has set signal handlers."""
 
 import io
 import os

@@ -1,4 +1,4 @@
-"""Sees runs through on one event loop, with signals, progress, metrics and a summary."""
+"""Executes runs on one event loop, with signals, progress, metrics and a summary."""
 
 import asyncio
 import sys

@@ -58,7 +58,7 @@ def _stop_signals() -> list[signal.Signals]:
 
 
 def _leave_stuck() -> None:
-    """To the state this is a crash, which the next run recovers from."""
+    """Exit without a checkpoint. The next run recovers as it would from a crash."""
     _after(1, lambda: os._exit(Exit.CANNOT_GO_ON))  # stderr may be stuck too
     log.error(
         "Cannot stop cleanly: stdout is not being read, the database does not answer, or the "

@@ -17,7 +17,7 @@ from flowkit.values import Event, pack, unpack
 
 log = logging.getLogger("flowkit")
 
-SECONDS_BETWEEN_LOOKS = 0.5
+_SECONDS_BETWEEN_POLLS = 0.5
 _MESSAGES_AT_ONCE = 1000
 
 
@@ -98,7 +98,7 @@ class ControlTopic:
 
     async def watch(self) -> None:
         while True:
-            await asyncio.sleep(SECONDS_BETWEEN_LOOKS)
+            await asyncio.sleep(_SECONDS_BETWEEN_POLLS)
             if await self.fetch():
                 self._flow.work.nudge()
 

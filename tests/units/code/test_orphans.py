@@ -1,8 +1,8 @@
 """A Command never runs beside its own repeat."""
 
-import os
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -42,7 +42,7 @@ def test_what_a_killed_run_left_is_ended_first(tmp_path, program, flags):
     flow = flow_running(tmp_path, program)
     with process("run", flow):
         eventually((tmp_path / "started").exists)
-        eventually(lambda: any(file.read_bytes() for file in tmp_path.rglob("*.running")))
+        eventually(lambda: next(tmp_path.rglob("*.running")).read_text().split()[1] != "0")
     assert "killed run left running" in cli("run", flow, *flags).stderr
     assert len(json_lines(tmp_path / "out.jsonl")) == 1
     assert not list(tmp_path.rglob("*.running"))
@@ -67,8 +67,7 @@ def test_a_process_that_has_since_got_the_pid_is_left_alone(tmp_path):
     [record] = tmp_path.rglob("*.running")
     with subprocess.Popen(["sleep", "100"], start_new_session=True) as stranger:
         try:
-            record.write_text(str(stranger.pid))
-            os.utime(record, (0, record.stat().st_mtime - 30))
+            record.write_text(f"{record.read_text().split()[0]} {stranger.pid} {time.time() - 30}")
             cli("run", flow)
             assert stranger.poll() is None
         finally:

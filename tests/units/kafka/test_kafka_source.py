@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 import pytest
 
 from flowkit import Call, FlowError, RunError, Unit
+from flowkit.ops.operating import pause, unpause
+from flowkit.store import open_store
 from flowkit_units import Dedupe, Delay, Join, KafkaSource, Lookup, Reducer, Sink, Split, Window
 from tests.kafka_broker import QUICK_GROUP, KafkaBroker, unless_the_mock_froze
 from tests.parts import Echo, Silence, collect, flow_of
@@ -548,3 +550,16 @@ def test_without_state_calls_that_a_stop_abandons_are_read_again(broker):
     eventually(lambda: len(events) == 4)
     flow.stop()
     assert numbers_in(read_due(source(broker), None)) == list(range(4))
+
+
+def test_a_paused_flow_keeps_its_place(broker, tmp_path):
+    state = tmp_path / "s.db"
+    write_numbers(broker, range(3))
+    assert len(read_due(source(broker), state)) == 3
+    write_numbers(broker, range(3, 6))
+    with open_store(str(state)) as store:
+        [name] = store.flows()
+        pause(store, name)
+        assert read_due(source(broker), state) == []
+        unpause(store, name)
+    assert numbers_in(read_due(source(broker), state)) == [3, 4, 5]

@@ -54,14 +54,20 @@ class Command(Call):
         self.attempts = Attempts(self.ctx.local_folder, self.ctx.name, warn)
 
     async def ready(self) -> None:
-        await self.attempts.clear_orphans()
+        await self.attempts.open()
+
+    def close(self) -> None:
+        self.attempts.close()
 
     async def perform(self, event: Event) -> Event:
         launch = self._launch(event)
         program = launch["argv"][0]
         try:
             with self.attempts.recorded() as attempt:
-                finished = await run_program(**launch, capture=self.capture, attempt=attempt)
+                on_start = partial(self.attempts.started, attempt)
+                finished = await run_program(
+                    **launch, capture=self.capture, attempt=attempt, on_start=on_start
+                )
         except FileNotFoundError as error:
             hint = " Give each argument as an item of its own." if " " in program else ""
             raise CallError(f'cannot find "{error.filename or program}".{hint}') from None

@@ -1,119 +1,144 @@
 """Finds and kills the processes that a Command started, even after flowkit itself was killed.
 
 Each attempt has an id, which its program gets in an environment variable and hands down to all that
-it starts. While the attempt is under way, a file named after the id holds the program's pid. The
-next run kills the processes of any file that it finds, before it calls the program again.
+it starts. While the attempt is under way, a line of the unit's file holds that id and the program's
+pid. The next run kills the processes of any line that it finds, before it calls the program again.
 """
 
 import asyncio
 import os
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 ID_VARIABLE = "FLOWKIT_CALL_ID"
 
-_SUFFIX = ".running"
+_LINE_BYTES = 64
 _SECONDS_OF_CLOCK_ERROR = 2
 """How far off the time may be at which the system says that a process was created."""
 _SECONDS_BEFORE_A_PID_RECURS = 60
+
+Process = Any
+"""A `psutil.Process`. That package is imported only when there is something to kill."""
 
 
 @dataclass
 class Attempt:
     id: str
-    file: Path | None = None
-
-    def started(self, pid: int) -> None:
-        if self.file:
-            self.file.write_bytes(b"%d" % pid)
+    pid: int = 0
+    """0 until its program has started."""
+    started: float = 0
+    line: int = 0
+    """Its place in the unit's file."""
 
 
 class Attempts:
-    """Those of one unit. Without a folder the run cannot be resumed, so nothing is recorded."""
+    """Those of one unit. Without a folder the run cannot be resumed, so nothing is recorded.
+
+    Lines are overwritten in one open file, since a file for each attempt would slow short programs.
+    """
 
     def __init__(self, folder: Path | None, unit: str, warn: Callable[[str], None]) -> None:
-        self._folder, self._unit, self._warn = folder, unit, warn
-        self._orphans_are_gone = False
-        self._clearing = asyncio.Lock()
+        self._path, self._warn = folder and folder / f"{unit}.running", warn
+        self._file: BinaryIO | None = None
+        self._lines_in_use: set[int] = set()
+        self._opening = asyncio.Lock()
+
+    async def open(self) -> None:
+        """Return once nothing that an earlier run left under way is alive."""
+        async with self._opening:
+            if self._path and not self._file:
+                for attempt in _left_in(self._path):
+                    await self._end(attempt)
+                self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
+                self._path.unlink(missing_ok=True)
+                self._file = self._path.open("xb", buffering=0)
 
     @contextmanager
     def recorded(self) -> Iterator[Attempt]:
-        attempt = Attempt(os.urandom(16).hex())
-        if self._folder:
-            self._folder.mkdir(0o700, parents=True, exist_ok=True)
-            attempt.file = self._folder / f"{self._unit}.{attempt.id}{_SUFFIX}"
-            attempt.file.touch()  # before the program starts, so that no kill can fall between
+        """The id is written before the program starts, so that no kill can fall between."""
+        line = min(set(range(len(self._lines_in_use) + 1)) - self._lines_in_use)
+        attempt = Attempt(os.urandom(16).hex(), line=line)
+        self._write(line, f"{attempt.id} 0 0")
+        self._lines_in_use.add(line)
         try:
             yield attempt
         finally:
-            if attempt.file:
-                attempt.file.unlink(missing_ok=True)
+            self._lines_in_use.remove(line)
+            self._write(line, "")
 
-    async def clear_orphans(self) -> None:
-        """Return once nothing that an earlier run left under way is alive."""
-        async with self._clearing:
-            if self._folder and not self._orphans_are_gone:
-                for file in list(self._folder.glob(f"{self._unit}.*{_SUFFIX}")):
-                    await self._clear(file)
-                self._orphans_are_gone = True
+    def started(self, attempt: Attempt, pid: int) -> None:
+        attempt.pid, attempt.started = pid, time.time()
+        self._write(attempt.line, f"{attempt.id} {pid} {attempt.started:.1f}")
 
-    async def _clear(self, file: Path) -> None:
-        stat, attempt_id = file.stat(), file.name.split(".")[1]
-        if hasattr(os, "getuid") and stat.st_uid != os.getuid():
-            return  # in a shared temporary folder, another user could name any pid
-        pid, known = int(file.read_bytes() or 0), set[Any]()
-        first = True
-        while known := await asyncio.to_thread(kill_all, attempt_id, pid, stat.st_mtime, known):
-            if first:
-                pids = ", ".join(str(each) for each in sorted(x.pid for x in known))
-                self._warn(
-                    f"Ending what a killed run left running, and waiting for it: pid {pids}."
-                )
-            await asyncio.sleep(0.02 if first else 0.5)
-            first = False
-        file.unlink()
+    def close(self) -> None:
+        if self._path and self._file:
+            self._file.close()
+            self._file = None
+            if not self._lines_in_use:
+                self._path.unlink(missing_ok=True)
+
+    def _write(self, line: int, text: str) -> None:
+        if self._file:
+            self._file.seek(line * _LINE_BYTES)
+            self._file.write(f"{text:<{_LINE_BYTES - 1}}\n".encode())
+
+    async def _end(self, attempt: Attempt) -> None:
+        alive = await asyncio.to_thread(kill_all, attempt, set())
+        if alive:
+            pids = ", ".join(map(str, sorted(process.pid for process in alive)))
+            self._warn(f"Ending what a killed run left running, and waiting for it: pid {pids}.")
+        wait = 0.02
+        while alive:
+            await asyncio.sleep(wait)
+            alive, wait = await asyncio.to_thread(kill_all, attempt, alive), min(2 * wait, 1)
 
 
-def kill_all(attempt_id: str, pid: int, started: float, known: set[Any]) -> set[Any]:
+def _left_in(path: Path) -> list[Attempt]:
+    # In a shared temporary folder, another user's file could name any pid.
+    if not path.exists() or (hasattr(os, "getuid") and path.stat().st_uid != os.getuid()):
+        return []
+    lines = (line.decode(errors="replace").split() for line in path.read_bytes().splitlines())
+    return [Attempt(x[0], int(x[1]), float(x[2])) for x in lines if len(x) == 3]
+
+
+def kill_all(attempt: Attempt, known: set[Process]) -> set[Process]:
     """Kill an attempt's processes and those already `known`. Returns those that were alive."""
     import psutil
 
-    attributes = ["pid", "ppid", "environ", "create_time", "status"]
     facts = {}
-    for each in psutil.pids():
+    for pid in psutil.pids():
         with suppress(psutil.Error):
-            process = psutil.Process(each)
-            info = process.as_dict(attributes) | {"session": _session_of(each)}
+            process = psutil.Process(pid)
+            info = process.as_dict(["ppid", "environ", "create_time", "status"])
+            info["session"] = _session_of(pid)
             if info["status"] != psutil.STATUS_ZOMBIE and info["session"] != _session_of(0):
                 facts[process] = info
-    found = _members(facts, attempt_id, pid, started) | (known & facts.keys())
-    found = _with_relatives(facts, found)
+    marked = {x for x in facts if (facts[x]["environ"] or {}).get(ID_VARIABLE) == attempt.id}
+    found = _with_relatives(facts, marked | _in_session(facts, attempt) | (known & facts.keys()))
     for process in found:
         with suppress(psutil.Error):  # one that runs as another user can only be waited for
             process.kill()
     return found
 
 
-def _members(facts: dict[Any, Any], attempt_id: str, pid: int, started: float) -> set[Any]:
-    """The processes with the attempt's id, and those in its program's session, if they shed it.
+def _in_session(facts: dict[Process, Any], attempt: Attempt) -> set[Process]:
+    """The members of the program's session, which may have cleared their environment.
 
-    The system may since have given the pid to another process, which is then the younger.
+    The system may since have given the pid to another program, whose session is then younger.
     """
-    found = {x for x in facts if (facts[x]["environ"] or {}).get(ID_VARIABLE) == attempt_id}
-    session = [process for process in facts if pid and facts[process]["session"] == pid]
-    has_leader = any(process.pid == pid for process in session)
-    latest = started + (_SECONDS_OF_CLOCK_ERROR if has_leader else _SECONDS_BEFORE_A_PID_RECURS)
-    oldest = min((facts[process]["create_time"] or latest for process in session), default=latest)
-    return (
-        found | set(session) if started - _SECONDS_BEFORE_A_PID_RECURS < oldest < latest else found
-    )
+    members = {x for x in facts if attempt.pid and facts[x]["session"] == attempt.pid}
+    has_leader = any(process.pid == attempt.pid for process in members)
+    slack = _SECONDS_OF_CLOCK_ERROR if has_leader else _SECONDS_BEFORE_A_PID_RECURS
+    oldest = min((facts[process]["create_time"] or 0 for process in members), default=0)
+    return members if -_SECONDS_BEFORE_A_PID_RECURS < oldest - attempt.started < slack else set()
 
 
-def _with_relatives(facts: dict[Any, Any], found: set[Any]) -> set[Any]:
+def _with_relatives(facts: dict[Process, Any], found: set[Process]) -> set[Process]:
     """Add their children and the rest of their sessions, until there are no more."""
     while True:
         pids, sessions = {x.pid for x in found}, {facts[x]["session"] for x in found}

@@ -5,8 +5,7 @@ import os
 import signal
 import subprocess
 import sys
-import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple, cast
@@ -38,6 +37,7 @@ async def run_program(
     stdin: str | None,
     capture: Capture,
     attempt: Attempt,
+    on_start: Callable[[int], None],
 ) -> Finished:
     data = (stdin or "").encode()
     transport, watcher = await asyncio.get_running_loop().subprocess_exec(
@@ -48,9 +48,8 @@ async def run_program(
         stdin=subprocess.PIPE if data else subprocess.DEVNULL,
         start_new_session=True,  # ignored on Windows
     )
-    started = time.time()
     try:
-        attempt.started(transport.get_pid())
+        on_start(transport.get_pid())
         if pipe := cast(asyncio.WriteTransport | None, transport.get_pipe_transport(0)):
             pipe.write(data)
             pipe.write_eof()
@@ -59,7 +58,7 @@ async def run_program(
             reason = f"the output is over {capture.limit:,} bytes (limits.response_bytes)."
             raise CallError(f'{reason} Set "result_field" to null to drop it.', permanent=True)
     except BaseException:
-        _kill_tree(attempt, transport.get_pid(), started)
+        _kill_tree(attempt, transport.get_pid())
         transport.close()  # which kills the program itself, should that have failed
         await watcher.exited.wait()
         raise
@@ -97,10 +96,10 @@ class _Watcher(asyncio.SubprocessProtocol):
         return self._streams[fd].decode(errors="replace")
 
 
-def _kill_tree(attempt: Attempt, pid: int, started: float) -> None:
+def _kill_tree(attempt: Attempt, pid: int) -> None:
     if sys.platform == "win32":
         subprocess.run(["taskkill", "/F", "/T", "/PID", str(pid)], capture_output=True, check=False)
     else:
-        kill_all(attempt.id, pid, started, set())  # some may have left the process group
+        kill_all(attempt, set())  # some may have left the process group
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(pid, signal.SIGKILL)
