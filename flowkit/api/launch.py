@@ -1,4 +1,4 @@
-"""From a flow and a user's wishes to a `Run`."""
+"""Makes a `Run` from a checked flow and the run's settings."""
 
 import hashlib
 import logging
@@ -117,7 +117,7 @@ def launched(
         clock = VirtualClock(span[0])
         if remark := _why_no_tick(graph, span, settings.get("skip", ())):
             log.warning("%s", remark)
-            wishes["skip"] = list(graph.units)  # or a Sink would replace its file with nothing
+            wishes["skip"] = list(graph.units)  # otherwise a Sink would empty its file
     if topics and not durable:
         yield new_run(graph, Mode(topics, False, name, None, clock, **wishes))
         return

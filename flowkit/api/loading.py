@@ -10,7 +10,7 @@ from flowkit.model.flow_file import draft_from, read_document
 from flowkit.model.graph import Graph
 from flowkit.values import Problem
 
-_TODO = "$todo"  # as the importers write it; a native flow must not pay for loading them
+_TODO = "$todo"  # repeated from the importers, so that loading a native flow does not import them
 
 
 @dataclass
@@ -47,7 +47,7 @@ def _native_draft(document: Any, name: str, folder: Path, subject: str) -> Draft
     unfinished = _unfinished_units(document)
     if not unfinished:
         return draft_from(document, name, folder, subject)
-    # Their settings may still be another product's, so checking those would only add noise.
+    # An unfinished unit may still have another product's settings, so they are not checked.
     rest = {key: unit for key, unit in document["units"].items() if key not in unfinished}
     draft = draft_from({**document, "units": rest}, name, folder, subject)
     draft.unreadable.update(unfinished)

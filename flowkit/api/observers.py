@@ -69,7 +69,7 @@ class Observers:
                 else:
                     watch.observer.on_completed()
             except Exception as raised:
-                if raised is not error:  # which an observer with no on_error raises again
+                if raised is not error:  # an observer with no on_error raises the same error
                     log.exception("An observer of %s failed.", watch.output)
 
     def _leave(self, watch: _Watch) -> None:

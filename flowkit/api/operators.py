@@ -48,7 +48,7 @@ def graph_operator(graph: Graph, target: Endpoint, output: Endpoint) -> Operator
 
 
 def _may_wait(run: Run) -> bool:
-    """Whether a flow may do anything but answer each event at once."""
+    """Whether a flow has sources, timers or calls, and so needs an event loop."""
     return any(node.hooks or node.alarms or node.queues for node in run.nodes.values())
 
 
@@ -72,7 +72,7 @@ class _Inline:
                 flow.failures.letters.clear()  # they are logged, and nobody can ask for them
                 results = self._results.copy()
                 self._results.clear()
-        except Exception as error:  # a source would not pass it on, and its reader would hang
+        except Exception as error:  # if raised into the source, it would never reach the observer
             self._observer.on_error(error)
             return
         for result in results:
@@ -113,7 +113,7 @@ class _Threaded:
             self.on_error(error)
 
     def on_error(self, error: Exception) -> None:
-        """The run's thread passes it on, as it must not overlap a call of `on_next` there."""
+        """Stop the run. Its thread reports the error, which thus cannot overlap `on_next`."""
         self._error = self._error or error
         self._run.stop(grace=0)
         if self._may_wait():

@@ -25,7 +25,7 @@ def in_background(work: Callable[[], T]) -> Future[T]:
 
 
 def loop_is_running() -> bool:
-    """As it is in a notebook, where a second loop needs a thread of its own."""
+    """Whether this thread runs an event loop, as in a notebook. A second one needs a new thread."""
     try:
         asyncio.get_running_loop()
     except RuntimeError:

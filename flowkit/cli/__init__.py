@@ -20,7 +20,7 @@ def main() -> None:
         if getattr(sys, name) is None:  # closed by whoever started the process
             setattr(sys, name, open(os.devnull, "r+", encoding="utf-8"))  # noqa: PTH123, SIM115
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # which a pipe on Windows is not
+        sys.stdout.reconfigure(encoding="utf-8")  # a pipe on Windows has another default
     collect_rarely()
     try:
         flowkit(prog_name="flowkit", obj=lambda: _on_signals(signal.default_int_handler))
@@ -30,5 +30,5 @@ def main() -> None:
 
 def _on_signals(handler: Callable[..., object] | signal.Handlers) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
-        if signal.getsignal(number) != signal.SIG_IGN:  # as for a script's background job
+        if signal.getsignal(number) != signal.SIG_IGN:  # a shell's background job ignores SIGINT
             signal.signal(number, handler)

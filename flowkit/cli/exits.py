@@ -16,7 +16,7 @@ class Exit(IntEnum):
 
 
 def interrupted(arguments: list[str]) -> Exit:
-    """A signal before a run has started is as clean a stop as one during it."""
+    """The exit code after a signal. A run that has not yet started counts as stopped cleanly."""
     command = next((word for word in arguments if not word.startswith("-")), "")
     return Exit.DONE if command in ("run", "backfill") else Exit.INTERRUPTED
 

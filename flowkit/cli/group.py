@@ -93,7 +93,7 @@ def _report(error: Exception) -> Exit:
 
 
 def _discard_stdout(code: Exit) -> Exit:
-    """Otherwise Python's own last flush would fail again, and complain."""
+    """Point stdout at the null device, so that Python's flush at exit does not fail again."""
     with suppress(OSError):
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     return code

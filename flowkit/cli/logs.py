@@ -17,18 +17,18 @@ _COLOURS = {logging.WARNING: "yellow", logging.ERROR: "red"}
 
 
 class _Handler(logging.Handler):
-    def __init__(self, wishes: Mapping[str, Any]) -> None:
+    def __init__(self, options: Mapping[str, Any]) -> None:
         super().__init__()
-        self._wishes = wishes
+        self._options = options
 
     def emit(self, record: logging.LogRecord) -> None:
-        least = logging.WARNING if self._wishes.get("quiet") else logging.INFO
-        if record.levelno < least and not self._wishes.get("debug"):
+        least = logging.WARNING if self._options.get("quiet") else logging.INFO
+        if record.levelno < least and not self._options.get("debug"):
             return
         trace = ""
-        if record.exc_info and self._wishes.get("debug"):
+        if record.exc_info and self._options.get("debug"):
             trace = logging.Formatter().formatException(record.exc_info)
-        spell = _as_json if self._wishes.get("log_format") == "json" else _as_text
+        spell = _as_json if self._options.get("log_format") == "json" else _as_text
         with suppress(OSError):  # a lost terminal is no reason to stop a flow
             click.echo(spell(record, trace), err=True)
 
@@ -52,12 +52,12 @@ def _as_json(record: logging.LogRecord, trace: str) -> str:
 
 
 @contextmanager
-def to_stderr(wishes: Mapping[str, Any]) -> Iterator[None]:
-    """`wishes` may come to hold `debug`, `quiet` and `log_format`.
+def to_stderr(options: Mapping[str, Any]) -> Iterator[None]:
+    """Set up logging. `debug`, `quiet` and `log_format` may be added to `options` later.
 
     A record's `details` are further lines for people, and its `facts` further fields for JSON.
     """
-    handler, level, propagate = _Handler(wishes), log.level, log.propagate
+    handler, level, propagate = _Handler(options), log.level, log.propagate
     log.addHandler(handler)
     log.setLevel(logging.DEBUG)
     log.propagate = False  # a flow's own code may configure the root logger

@@ -55,7 +55,7 @@ class _Bars:
     async def keep_drawing(self) -> None:
         while self._units:
             await asyncio.sleep(_SECONDS_BETWEEN_DRAWS)
-            # A write to a full pipe holds the lock, and the flow must not wait for that.
+            # Never block here: a write to a full pipe may hold the lock for long.
             if time.monotonic() >= self._may_draw_at and self.lock.acquire(blocking=False):
                 try:
                     self._draw()
@@ -86,7 +86,7 @@ class _Bars:
             progress.update(self._tasks[label], completed=done, total=total)
         if progress.console.is_interactive:
             progress.live.start()
-            progress.console.show_cursor()  # or a kill would leave it hidden
+            progress.console.show_cursor()  # otherwise a kill leaves it hidden
             progress.refresh()
 
 
@@ -127,7 +127,7 @@ class _Shared(io.FileIO):
 
 @contextmanager
 def _sharing(stream: TextIO, bars: _Bars) -> Iterator[TextIO]:
-    """It stays open afterwards, since a flow's code may have kept hold of it."""
+    """Wrap a stream. The wrapper is never closed, since a flow's code may keep a reference."""
     stream.flush()
     buffer = io.BufferedWriter(_Shared(stream.fileno(), bars))
     shared = io.TextIOWrapper(buffer, stream.encoding, stream.errors, line_buffering=True)

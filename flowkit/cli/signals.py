@@ -1,4 +1,4 @@
-"""Stops runs on a signal: gracefully, then at once, and by leaving if they are stuck."""
+"""Stops runs on a signal: gracefully, then at once, and by exiting if they are stuck."""
 
 import asyncio
 import os
@@ -52,7 +52,8 @@ def _stop_signals() -> list[signal.Signals]:
     if threading.current_thread() is not threading.main_thread():
         return []
     names = ["SIGINT", "SIGTERM", "SIGBREAK"]
-    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # by nohup
+    # Under nohup SIGHUP is ignored, and must stay so.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
         names.append("SIGHUP")
     return [getattr(signal, name) for name in names if hasattr(signal, name)]
 

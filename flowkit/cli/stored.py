@@ -16,7 +16,7 @@ from flowkit.store import Store, open_store
 
 class Stored(NamedTuple):
     draft: Draft
-    """With the variables of the last run."""
+    """The flow, with the `--var` values of its last run."""
     store: Store
     name: str
     location: str

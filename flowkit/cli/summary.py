@@ -1,4 +1,4 @@
-"""What is said when a run ends."""
+"""The summary that is printed when a run ends."""
 
 from collections.abc import Mapping
 
@@ -66,7 +66,7 @@ def _headline(run: Run, result: Result, seconds: float) -> str:
 
 
 def _table(counts: Mapping[str, Mapping[str, int]]) -> list[str]:
-    """Of a large flow, only some units: first those with failures."""
+    """Each unit's counts. A large flow shows only some units, first those with failures."""
     active = [name for name in counts if counts[name]]
     failed_first = sorted(active, key=lambda name: "dead_letters" not in counts[name])
     shown = set(failed_first[:_MOST_UNITS])

@@ -19,7 +19,7 @@ _NTH = re.compile(r"([0-9A-Z]+)(?:L|#([0-9]+))", re.IGNORECASE)
 
 
 class Month(NamedTuple):
-    """All that the day fields need to know of a month. There are only 28 of these."""
+    """All that the day fields need to know of a month. 4 lengths and 7 first days make 28 kinds."""
 
     first_weekday: int  # Sunday is 0
     length: int

@@ -41,7 +41,7 @@ def merge(streams: Sequence[Iterable[Run]], fields: Sequence[Event] | None) -> I
 
 
 def _rounds(streams: list[Iterator[list[datetime]]]) -> Iterator[list[_Slice]]:
-    """Each round holds every stream's ticks up to an instant that all have been read to."""
+    """Read the streams in rounds. Each ends at an instant that every stream has reached."""
     waiting: list[tuple[datetime, int, list[datetime]]] = []
     taken: list[_Slice] = [(position, []) for position in range(len(streams))]
     while True:
@@ -81,7 +81,7 @@ def _union_with_fields(slices: list[_Slice], fields: Sequence[Event]) -> Chunk:
 
 
 def _regroup(chunks: Iterable[Chunk]) -> Iterator[Chunk]:
-    """Chunks of any size become chunks of 1, 2, 4 and so on, with no instant split over two."""
+    """Regroup into chunks of 1, 2, 4 and so on ticks, keeping the ticks of one instant together."""
     size = 1
     times: list[datetime] = []
     fields: list[Event] = []

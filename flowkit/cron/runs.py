@@ -11,13 +11,13 @@ MAX_BATCH = 1024
 
 
 class Pattern(Protocol):
-    """Numbered, ascending distances from a base instant."""
+    """Ticks as ascending offsets from a base instant, numbered from 0."""
 
     def times(self, base: datetime, low: int, high: int) -> Iterable[datetime]:
         """The ticks numbered from `low` up to, but without, `high`."""
 
     def rank(self, distance: timedelta) -> int:
-        """How many ticks lie nearer to the base than this."""
+        """How many ticks have a smaller offset than this."""
 
     def __hash__(self) -> int: ...
 

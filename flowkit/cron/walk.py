@@ -1,4 +1,4 @@
-"""The one forward walk: an expression or a steady step, in a zone, as ascending runs of ticks."""
+"""Turns a cron expression or a fixed step, in a time zone, into ascending runs of ticks."""
 
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -22,7 +22,7 @@ _LOOK_BACK_DAYS = 3
 
 
 class Shift(NamedTuple):
-    """The instant at which a zone's offset changes, as naive readings of its clock."""
+    """A change of a zone's UTC offset, with the local times just before and after it."""
 
     leaves: datetime
     lands: datetime
@@ -58,13 +58,13 @@ class CronWalk:
                 yield from self._across(shift, day, done)
 
     def _across(self, shift: Shift, first: date, last: date) -> Iterator[Run]:
-        """The days that a shift touches, together: a gap or a repeat can span midnight."""
+        """The runs of all the days that a shift touches. A gap or a repeat can span midnight."""
         leaves, lands, old, new = shift
         yield from self._between(datetime.combine(first, _DAY_START), leaves, old)
         resumes = lands
         if not self.expression.follows_real_time and abs(new - old) <= _LONGEST_DAYLIGHT_SHIFT:
             if lands < leaves:
-                resumes = leaves  # the repeated times have had their pass
+                resumes = leaves  # the repeated times fire only the first time round
             elif any(run.low < run.high for run in self._between(leaves, lands, old)):
                 yield Run.single(_instant(lands, new))
                 resumes = lands + _SECOND

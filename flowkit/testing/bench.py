@@ -104,7 +104,7 @@ class Bench:
 
 
 class _Engine:
-    """Apart from the Bench, so that one which is dropped can still be closed."""
+    """The run and its loop. They are kept apart from the Bench, for its finalizer to close."""
 
     def __init__(self, clock: FakeClock) -> None:
         self.clock = clock

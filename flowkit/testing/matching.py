@@ -16,7 +16,7 @@ _LONGEST_VALUE = 300
 def differences(
     subject: str, expected: list[Event] | int, actual: list[Event], *, exact: bool
 ) -> list[str]:
-    """Nothing if the events match. A number expects that many of any kind."""
+    """Describe each mismatch. If a number is expected, only the count of events is compared."""
     count = expected if isinstance(expected, int) else len(expected)
     lines = _lines([] if isinstance(expected, int) else expected, actual, count, exact)
     shown = list(islice(lines, _MOST_LINES))
@@ -60,7 +60,7 @@ def _compare_fields(prefix: str, wanted: Event, value: Event, exact: bool) -> It
 
 
 def _same(wanted: Any, value: Any) -> bool:
-    """What a test can only write as JSON is read as the type of the value that it meets."""
+    """Compare two values, reading the expected JSON as the actual value's type, such as a time."""
     try:
         if isinstance(value, datetime) or (isinstance(wanted, datetime) and isinstance(value, str)):
             return instant(wanted, zone(None)) == instant(value, zone(None))

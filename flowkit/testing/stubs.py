@@ -54,7 +54,7 @@ class Fixture:
         return f"{name}.{_LEAVING_BY}{output}"
 
     def _exit(self, port: str) -> str:
-        """What reaches an input is seen by a tap that has the same links."""
+        """The output to check for a port. For an input, it is that of a tap with the same links."""
         if self._is_output(port):
             return port
         target = self._original.input(port)
@@ -132,7 +132,7 @@ class _Dry(Unit):
 
 
 class _Stubbed(_Dry, Call):
-    """Everything around an attempt is the unit's own, and the attempt is the test's reply."""
+    """Replaces a call's attempts with the test's replies. Retries and delivery stay the unit's."""
 
     _replies: Iterator[Reply | None]
     batch_size = 1
@@ -158,7 +158,7 @@ class _Stubbed(_Dry, Call):
 
     def deliver(self, event: Event, outcome: Any) -> None:
         if outcome == _AS_IN_A_DRY_RUN:
-            self._dry.preview = lambda action: None  # the attempt has kept it already
+            self._dry.preview = lambda action: None  # the attempt has already recorded the preview
             self.rehearse(event)
         else:
             super().deliver(event, outcome)

@@ -72,7 +72,8 @@ def _replay(flow: Stored, ids: tuple[str, ...] | None, resume: bool) -> Exit:
     else:
         settings = RunSettings(state=flow.location, name=flow.name, resume=resume)
         with launched(flow.draft.check(), settings, replay=True) as run:
-            check_resumable(run)  # or the next run would make a replay that was refused
+            # Check before posting, or the next run would carry out a replay that was refused.
+            check_resumable(run)
             if posted := _post(flow, run.graph, ids):
                 log.info("Replaying %s.", counted(posted, "dead letter"))
                 return execute([run])

@@ -40,7 +40,7 @@ class Attempts:
         """The real time before which no request may start."""
 
     def book(self, now: int) -> int:
-        """Book the next request, and return when it may start."""
+        """Reserve the rate limit's next turn, and return when the request may start."""
         start = max(now, self.next_start)
         self.next_start = start + self._spacing
         return start
@@ -72,7 +72,7 @@ class Attempts:
             return await self._timed(unit.perform_batch(call.events))
         if self._waiting.calls and not self._spacing and unit.streaks():
             streak = Streak(slot, self._waiting, self._work.nudge)
-            try:  # its last call starts a moment late, and must still get its whole timeout
+            try:  # extend the timeout, since the streak's last call starts that much later
                 work = unit.perform_streak(call.events[0], streak.go_on)
                 return await self._timed(work, SECONDS_PER_STREAK)
             finally:

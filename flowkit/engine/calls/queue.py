@@ -98,7 +98,7 @@ class CallQueue:
                 self._work.ledger.change(origin.cause)
 
     def count_as_missed(self, down_since: int) -> None:
-        """After a resume: go on from when the flow went down, ahead of all that it then missed."""
+        """Date the restored calls at the last checkpoint, so that they precede the missed ticks."""
         for index, call in enumerate(self._in_order):
             if call.runs[0][0].time is None:
                 self._in_order.save(index)  # after another kill, `down_since` would be later
@@ -166,7 +166,7 @@ class CallQueue:
         return kept
 
     def _fill_last_batch(self, events: list[Event], origin: Origin) -> list[Event]:
-        """Returns the events for which it has no room."""
+        """Add events to the last waiting call, and return those for which it has no room."""
         last = self._waiting.calls[-1] if self._waiting.calls else None
         if last is None or last.runs[0][0].lane != origin.lane or last.attempts:
             return events
@@ -205,7 +205,7 @@ class CallQueue:
         return released
 
     def _see_through(self, time: int | None, finished: int) -> None:
-        """Results are delivered while their lane is still open, so that none of them is late."""
+        """Deliver results before removing their calls, or a watermark could pass them first."""
         self._node.origin = self._node.own_origin
         self._node.touch()
         self._last_time = time

@@ -34,7 +34,7 @@ class WaitQueue:
 class Streak:
     """Lets a thread make quick calls one after another for a moment, in one slot.
 
-    That saves each of them the way to the event loop and back.
+    That saves each call a round trip through the event loop.
     """
 
     def __init__(self, slot: Slot, waiting: WaitQueue, nudge: Callable[[], None]) -> None:
@@ -42,10 +42,11 @@ class Streak:
         self._waiting = waiting
         self._nudge = nudge
         self._deadline = time.monotonic() + SECONDS_PER_STREAK
-        # The last call may turn out to be slow, and the outcomes before it must not wait for it.
+        # Wake the engine at the deadline, so that earlier outcomes do not wait for a slow call.
         self._alarm = asyncio.get_running_loop().call_later(SECONDS_PER_STREAK, self.end)
 
     def go_on(self, outcome: Any) -> Event | None:
+        """Record an outcome and return the next event, or return None and record nothing."""
         waiting, slot = self._waiting, self._slot
         with waiting.lock:
             in_time = waiting.moving and time.monotonic() < self._deadline
@@ -54,13 +55,12 @@ class Streak:
             done, following = slot.call, waiting.calls.popleft()
             following.phase, slot.call = Phase.RUNNING, following
             done.outcome = outcome
-            done.phase = (
-                Phase.HANDED_IN
-            )  # set last, since the engine's thread reads it without the lock
+            # Set the phase last, since the engine's thread reads it without the lock.
+            done.phase = Phase.HANDED_IN
         return following.events[0]
 
     def end(self) -> None:
-        """From here on the slot stays with its call."""
+        """Stop the streak from taking further calls."""
         self._alarm.cancel()
         with self._waiting.lock:
             self._deadline = 0

@@ -12,7 +12,7 @@ Loop = Callable[..., None]
 
 
 class Exit(NamedTuple):
-    """A way out of the loop, for which the caller supplies a list."""
+    """A port by which events leave the loop. The caller supplies the list that they go in."""
 
     stage: int
     port: str
@@ -21,7 +21,7 @@ class Exit(NamedTuple):
 
 
 class Writer:
-    """What both kinds of loop share. It is also the scope in which expressions are inlined."""
+    """The base of both loops' writers, and the scope of inlined expressions."""
 
     def __init__(self, exits: Sequence[Exit]) -> None:
         self._exits = exits
@@ -123,7 +123,7 @@ class _GeneralWriter(Writer):
         return self.assigned.get(name) or f"({self.field(name)} if {present} else {default_source})"
 
     def event(self) -> str:
-        self.owned = False  # an expression may put it inside a value
+        self.owned = False  # an expression may keep a reference to the event
         return self._whole()
 
     def remove(self, fields: Sequence[str]) -> None:
@@ -144,7 +144,7 @@ class _GeneralWriter(Writer):
         return f"divert({stage}, port, {self._whole()})"
 
     def end_stage(self) -> None:
-        """Nothing can fail any more, so the event as it entered the stage is no longer needed."""
+        """Once a Step's operations have succeeded, the event that an error would quote can go."""
         if self.owned:
             self.body += [f"{self.base}[{name!r}] = {v}" for name, v in self.assigned.items()]
             self.assigned = {}
@@ -162,7 +162,10 @@ class _GeneralWriter(Writer):
 
 
 def general_loop(stages: Sequence[Sequence[Operation]], exits: Sequence[Exit]) -> Loop:
-    """`fused(events, fail, divert, *exits, *feeds)`. What passes all takes the last exit."""
+    """Compile `fused(events, fail, divert, *exits, *feeds)`.
+
+    An event that passes every stage takes the last exit.
+    """
     writer = _GeneralWriter(exits)
     body = ["event = origin"]
     for stage, operations in enumerate(stages):

@@ -1,11 +1,12 @@
 """Lets missed ticks and timers fire in large batches, wherever no result can tell.
 
-The plain way is one instant at a time. A batch is as good if its events never meet each other again
-after parting, and nothing downstream goes by the clock. Two kinds of unit that do are allowed for,
-if each event reaches them with its tick's time still in a field:
+Without this pass they fire one instant at a time. A batch gives the same results if its events
+never meet again after a fork, and no unit downstream depends on flow time. Two kinds of unit that
+do depend on it are still safe, if each event reaches them with its tick's time in a field:
 
-- one that only reads `ctx.now()` is given that field's value, event by event;
-- a watermark on that field needs no idle alarm, which closes only what the next event would.
+- A unit that only reads `ctx.now()`. It gets the events one by one, with that field as the time.
+- A unit with a watermark on that field. Its idle alarm can be skipped, since that alarm would close
+  only the windows that the next event closes anyway.
 """
 
 from collections.abc import Callable
@@ -26,7 +27,7 @@ from flowkit.model.step import Assign, Keep, Remove, Step
 from flowkit.values import Event
 
 
-class _Verdict(NamedTuple):
+class _Batching(NamedTuple):
     allowed: bool
     alone: bool = False
     """Whether no other unit's alarms can matter, so that a batch need not stop for them."""
@@ -35,11 +36,12 @@ class _Verdict(NamedTuple):
 class FastForward:
     def __init__(self, flow: Dispatcher) -> None:
         self._flow, self._graph = flow, flow.graph
-        self._verdict = cache(self._judge)
-        self._readers: dict[Node, _Reader] = {}
+        self._batching = cache(self._analyse)
+        self._readers: dict[Node, _ClockReader] = {}
 
     def reach(self, node: Node, due: int, until: int, horizon: int) -> int:
-        allowed, alone = self._verdict(node)
+        """Up to when the unit's missed alarms may fire as one batch."""
+        allowed, alone = self._batching(node)
         return horizon if alone else until if allowed else due
 
     def deliver(self, node: Node, port: str, batch: Batch) -> bool:
@@ -52,7 +54,7 @@ class FastForward:
         node.origin = node.own_origin
         return True
 
-    def _judge(self, source: Node) -> _Verdict:
+    def _analyse(self, source: Node) -> _Batching:
         graph, nodes = self._graph, self._flow.nodes
         names = graph.downstream(source.name) | graph.alert_branch
         if not self._flow.mode.backfill:
@@ -60,31 +62,33 @@ class FastForward:
         reach = names | {source.name}
         own_links = ([x for x in graph.arriving[name] if x.source.unit in reach] for name in names)
         if source.name in names or any(map(branches_meet, own_links)):
-            return _Verdict(False)
+            return _Batching(False)
         readers: dict[Node, str] = {}
         for node in (nodes[name] for name in names if not nodes[name].muted):
             field = self._clock_field(node, source)
             if reads_flow_time(node):
                 if not field or node.alarms or node.calls is not None or node.operations:
-                    return _Verdict(False)
+                    return _Batching(False)
                 readers[node] = field
             elif is_timed(node) and not self._has_harmless_watermark(node, field):
-                return _Verdict(False)
+                return _Batching(False)
         group = self._flow.agenda.groups[source]
         alone = not any(is_timed(x) for x in group.nodes if x.name not in reach)
-        # A retry makes one tick's result later than the rest of its batch.
+        # A retry would delay one tick's result past other units' alarms, which a batch cannot show.
         if not alone and any(nodes[name].calls is not None for name in names):
-            return _Verdict(False)
+            return _Batching(False)
         for node, field in readers.items():
-            self._readers[node] = _Reader(self._flow, node, source, field)
-        return _Verdict(True, alone)
+            self._readers[node] = _ClockReader(self._flow, node, source, field)
+        return _Batching(True, alone)
 
     def _has_harmless_watermark(self, node: Node, field: str | None) -> bool:
         watermark = self._flow.completion.watermarks.get(node)
         if watermark is None or len(node.alarms) > 1 + ("pull" in node.hooks):
             return False
         if not isinstance(watermark, EventWatermark) or watermark.idle is None:
-            return True  # it follows flow time only in a unit that says that it needs the clock
+            # There is no idle alarm. A unit whose watermark is flow time itself declares
+            # `needs_clock`, and so does not get here.
+            return True
         # A batch changes when windows are emitted, which would matter where they met other events.
         return watermark.field == field and node.name in self._past_meetings()
 
@@ -122,7 +126,7 @@ def _keeps(field: str, operation: object) -> bool:
     return True
 
 
-class _Reader:
+class _ClockReader:
     """Hands a unit its events one by one, with `ctx.now()` as the time of each one's tick."""
 
     def __init__(self, flow: Dispatcher, node: Node, source: Node, field: str) -> None:

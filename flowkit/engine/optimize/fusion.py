@@ -19,7 +19,7 @@ _BLOCKS_BEFORE_RETRYING_PROJECTION = 32
 
 
 class Fusion:
-    """Builds the chain that starts at a Step when that first gets events."""
+    """Compiles the chain of Steps that starts at a unit, when that unit first gets events."""
 
     def __init__(self, flow: Dispatcher) -> None:
         self._flow = flow
@@ -98,7 +98,7 @@ class Chain:
 
     @cached_property
     def _projections(self) -> list[Projection]:
-        """The quickest first."""
+        """The loops that work on undecoded lines, fastest first."""
         nesting = self.flow.graph.limits.nesting
         both = (project(self._stages, self.exits, nesting, typed=typed) for typed in (True, False))
         return [each for each in both if each]
@@ -107,7 +107,7 @@ class Chain:
         if self.blocks_to_skip:
             self.blocks_to_skip -= 1
             return None
-        # A projection skips text without checking it.
+        # A projection does not validate the text that it skips, so check the block's UTF-8 here.
         if not (self._projections and _is_utf8(lines.data)):
             return None
         loops = ((each, loop) for each in self._projections if (loop := each.loop_for(lines)))
@@ -115,7 +115,7 @@ class Chain:
 
 
 class _Pass:
-    """The way through a chain of some events with one origin."""
+    """One run of a chain's loop, over events that share an origin."""
 
     def __init__(self, chain: Chain, origin: Origin) -> None:
         self._chain, self._origin, self._flow = chain, origin, chain.flow
@@ -124,7 +124,7 @@ class _Pass:
         self._left: list[list[Any]] = [[] for _ in chain.exits]
         self._failed: list[tuple[int, Event, Exception, Event, list[Event]]] = []
         self._events: list[Event] = []
-        """What the general loop is working on, in which a failed event's line can be found."""
+        """The general loop's current input, kept to find the line number of a failed event."""
         self._arguments = (*self._left, *(feed.start() for feed in chain.feeds))
 
     def over_events(self, events: list[Event]) -> int:
@@ -205,7 +205,7 @@ def _is_utf8(data: bytes) -> bool:
 
 
 def _index_of(line: bytes, lines: list[bytes], start: int) -> int:
-    """By identity, since an equal line before it may have fared differently."""
+    """Search by identity, since an equal event earlier in the list may not have failed."""
     index = lines.index(line, start)
     while lines[index] is not line:
         index = lines.index(line, index + 1)

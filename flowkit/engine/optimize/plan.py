@@ -6,7 +6,7 @@ from flowkit.model.step import Feed, Step
 
 
 def sole_target(port: Port) -> Node | None:
-    """The one receiver of a port's events, if it may take them in any form that it likes."""
+    """A port's only receiver, if nothing else needs its events as dicts or one at a time."""
     alone = len(port.targets) == 1 and not (port.observers or port.in_order)
     return port.targets[0][0] if alone else None
 

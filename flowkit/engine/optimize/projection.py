@@ -23,7 +23,7 @@ class Projection(NamedTuple):
     loop: Loop
     """`fused(lines, decode, decode_object, hand_over, *exits, *feeds)`"""
     costly_exits: set[int]
-    """Those that need the whole event, so that a line which takes one is decoded twice."""
+    """The exits that need the whole event. A line that takes one is decoded twice."""
     decoder: LineDecoder
     reads_times: bool
     """Whether the decoder converts times, and so raises for a line in which one is not a time."""
@@ -134,7 +134,7 @@ class _ProjectedWriter(Writer):
 def project(
     stages: Sequence[Sequence[Operation]], exits: Sequence[Exit], nesting: int, *, typed: bool
 ) -> Projection | None:
-    """None if an expression needs the whole event, or every way out does.
+    """Write the projected loop, or return None if an expression or every exit needs whole events.
 
     A `typed` loop is quicker and suits fewer lines. It is None if it would be no quicker.
     """
@@ -163,7 +163,7 @@ def _fits_a_struct(name: str) -> bool:
 
 def _may_round_up(text: bytes) -> bool:
     """msgspec rounds to the microsecond, which must not carry a time into the next second."""
-    # An escape could spell a digit. Searching backwards is quicker, as stops are rarer than nines.
+    # A JSON escape could spell a digit. `rfind` is faster, since "." is rarer than "9".
     return b"\\" in text or text.rfind(b".999999") >= 0
 
 

@@ -13,7 +13,8 @@ from flowkit_units.time.timetable import MICROSECOND, Chunk, Once, Timetable
 
 NO_END = datetime.max.replace(tzinfo=UTC)
 
-_MOST_MADE_AHEAD = 32  # by a series that is waiting; there may be thousands of those
+_MOST_MADE_AHEAD = 32
+"""How many future ticks a waiting series may cache. A flow may have thousands of series."""
 
 
 @dataclass
@@ -43,7 +44,7 @@ class Cursor:
     counter: int = 0
     previous: datetime | None = None
     awaited: datetime | None = None
-    """When the next tick fires, if nothing was due at the last look."""
+    """When the next tick fires, if no tick was due when `next_due` was last called."""
 
 
 class TickRules(NamedTuple):
@@ -56,7 +57,7 @@ class TickRules(NamedTuple):
     shift: timedelta
     """A microsecond if ticks close periods, which turns [start, end) into (start, end]."""
     fired: Table[bool] | None
-    """The `at` entries that have had their turn. A backfill keeps no such account."""
+    """The `at` entries that have fired. None in a backfill, which does not record them."""
 
 
 class Series:
@@ -68,7 +69,7 @@ class Series:
         self._once: list[Once] = []
         """The `at` entries still to fire, latest first."""
         if rules.fired is not None and rules.timetable.once:
-            self._sort_out_once(rules.fired)
+            self._find_unfired(rules.fired)
         self.forget_walk()
 
     @property
@@ -77,13 +78,13 @@ class Series:
         return request.until if request.has_own_end else min(request.until, self.rules.until)
 
     def forget_walk(self) -> None:
-        """Drop the ticks made ahead. Call it after changing the request or the cursor."""
+        """Drop the cached future ticks. Call it after changing the request or the cursor."""
         self._chunks: Iterator[Chunk] | None = None
         self._times: list[datetime] = []
         self._labels: list[Event] | None = None
         self._index = self._stop = 0
 
-    # Moving on
+    # Advancing
 
     def take(self, now: datetime, *, singly: bool = False) -> Ticks | None:
         """Some ticks that are due, or those of one instant, which then count as emitted."""
@@ -92,7 +93,7 @@ class Series:
             return None
         if overdue := self._overdue():
             return self._take_overdue(overdue)
-        if self._index == self._stop and not self._read_on():
+        if self._index == self._stop and not self._next_chunk():
             return None
         low, high = self._index, self._due_by(now)
         if singly:
@@ -111,7 +112,7 @@ class Series:
     def at_gap(self) -> bool:
         if not self.request.gaps:
             return False
-        return not (self._overdue() or self._index < self._stop or self._read_on())
+        return not (self._overdue() or self._index < self._stop or self._next_chunk())
 
     def skip(self) -> int:
         """Pass over the gap that has been reached, and say how many ticks it held."""
@@ -131,7 +132,7 @@ class Series:
             return None
         if overdue := self._overdue():
             return overdue.moment
-        if self._index == self._stop and not self._read_on():
+        if self._index == self._stop and not self._next_chunk():
             return self.request.gaps[0][0] if self.request.gaps else None
         due = self._fires_at(self._times[self._index])
         if due <= now:
@@ -160,7 +161,7 @@ class Series:
             self.request.gaps = [*earlier, [start, kept_from]]
             self.forget_walk()
 
-    # Looking
+    # Queries
 
     def backlog(self, now: datetime) -> int:
         """How many ticks up to `now` have yet to be emitted."""
@@ -190,9 +191,9 @@ class Series:
         skipped = self._count(self.cursor.position, tick) if self.request.gaps else 0
         return tick if self._capped(skipped + 1) > skipped else None
 
-    # The walk
+    # Reading the timetable
 
-    def _read_on(self) -> bool:
+    def _next_chunk(self) -> bool:
         """Get the next chunk, and say whether it has ticks before the end and the next gap."""
         if self._stop < len(self._times):
             return False
@@ -204,7 +205,7 @@ class Series:
         return self._stop > 0
 
     def _due_by(self, now: datetime) -> int:
-        """The index of the first tick at hand that is not due."""
+        """The index of the first cached tick that is not yet due."""
         times, jitter = self._times, self.rules.jitter
         reached = bisect_right(times, now, self._index, self._stop)
         if not jitter:
@@ -224,7 +225,7 @@ class Series:
         cursor.counter += count
         cursor.previous, cursor.position = last, position
         while self._once and self._once[-1].moment < position:
-            self._retire_once()
+            self._mark_fired()
 
     def _period_start(self, tick: datetime) -> datetime | None:
         return self._timetable.before(tick, self.request.anchor) if self.rules.shift else None
@@ -242,7 +243,7 @@ class Series:
 
     # `at` entries
 
-    def _sort_out_once(self, fired: Table[bool]) -> None:
+    def _find_unfired(self, fired: Table[bool]) -> None:
         once, request = self._timetable.once, self.request
         ahead = {place for place, at in once.items() if at.moment >= self.cursor.position}
         if spent := {place for place in ahead if once[place].key in fired}:
@@ -253,17 +254,17 @@ class Series:
         self._once = sorted(covered, key=lambda at: at.moment)[::-1]
 
     def _overdue(self) -> Once | None:
-        """The first that the walk will not come to, as it was already past when that began."""
+        """The first unfired `at` entry that lies before the cursor, and so is due at once."""
         if self._once and self._once[-1].moment < min(self.cursor.position, self.until):
             return self._once[-1]
         return None
 
     def _take_overdue(self, at: Once) -> Ticks:
-        self._retire_once()
+        self._mark_fired()
         self.cursor.counter += 1
         previous = self._period_start(at.moment)
         return Ticks([at.moment], [at.fields], self.cursor.counter - 1, previous)
 
-    def _retire_once(self) -> None:
+    def _mark_fired(self) -> None:
         assert self.rules.fired is not None
         self.rules.fired.put(self._once.pop().key, True)

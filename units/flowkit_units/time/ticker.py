@@ -16,11 +16,11 @@ from flowkit_units.time.tick_settings import check_range
 from flowkit_units.time.tick_shards import TickShard, shard_from
 from flowkit_units.time.timetable import MICROSECOND
 
-_JUST_DUE = timedelta(minutes=2)  # room for the timer that launches `--due`, and a cold start
+_JUST_DUE = timedelta(minutes=2)  # allows for a late `--due` launch and a cold start
 
 
 class Ticker(TickOutcomes):
-    """Works through one series of ticks for each `do`. Only the last can have ticks ahead."""
+    """Emits one series of ticks for each `do`, in turn. Only the last can have future ticks."""
 
     _series: Series | None = None
     _last_triggered: datetime | None = None
@@ -79,7 +79,7 @@ class Ticker(TickOutcomes):
         if self.catch_up != "all" or self.catch_up_window is not None:
             self._drop_missed(self._series, since)
         if not self.ctx.due:
-            self._series.cursor.awaited = None  # what was missed says nothing about lateness
+            self._series.cursor.awaited = None  # so that a missed tick is not reported as late
 
     def _follow_edits(self, series: Series) -> None:
         request, cursor, fresh = series.request, series.cursor, self._request({}, None)
@@ -106,7 +106,7 @@ class Ticker(TickOutcomes):
             window = self._rules.jitter + (_JUST_DUE if self.ctx.due else timedelta())
         since = down + MICROSECOND
         awaited = series.cursor.awaited
-        if awaited and (self.ctx.due or awaited > down):  # nothing was owed when it went down
+        if awaited and (self.ctx.due or awaited > down):  # no tick was due when the flow stopped
             since = series.cursor.position
         if len(self._queue) > 1:
             series, since = Series(self._rules, self._queue[-1]), down + MICROSECOND

@@ -1,4 +1,4 @@
-"""A `Schedule` seen as ticks, of which an instant has one for each distinct `fields`."""
+"""A `Schedule` as ticks. An instant has one tick for each distinct `fields` of its entries."""
 
 from bisect import bisect_left
 from collections.abc import Container, Iterator, Sequence

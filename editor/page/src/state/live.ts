@@ -6,9 +6,9 @@ import {
   type Line,
   type News,
   Refusal,
+  type RunRequest,
   type RunStatus,
   type UnitStatus,
-  type RunRequest,
 } from "../api";
 import { readFlow } from "../flow/flow";
 import { askAboutFlow, check } from "./document";
