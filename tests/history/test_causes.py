@@ -296,3 +296,9 @@ def test_a_misplaced_barrier_is_a_load_problem(links, message):
     flow = flow_of(*links, Go=Tick(), M=Map(), Hook=Webhook(port=1), All=Barrier())
     with pytest.raises(FlowError, match=message):
         flow.check()
+
+
+def test_a_barrier_gives_the_fields_of_a_tick_that_starts_by_itself():
+    flow = flow_of("Go -> A -> Both", Go=Tick(fields={"day": "Monday"}), A=Echo(), Both=Barrier())
+    with Bench(flow) as bench:
+        assert bench.take("Both.out") == [{"day": "Monday", "count": 1}]

@@ -17,12 +17,16 @@ class Tick(Unit):
         self.render = self.ctx.template(self.fields).render
 
     def begin(self) -> None:
-        if self.autostart:
+        if not self.autostart:
+            return
+        try:
+            event = self.render({})
+        except Exception as error:
             self.ctx.begin_cause({})
-            try:
-                self.on_in({})
-            except Exception as error:
-                self.ctx.fail({}, error, "in")
+            self.ctx.fail({}, error, "in")
+        else:
+            self.ctx.begin_cause(event)
+            self.ctx.emit("out", event)
 
     def on_in(self, event: Event) -> None:
         self.ctx.emit("out", self.render(event))
