@@ -14,7 +14,7 @@ from typing import Any, Self, Unpack
 from reactivex import Observable
 
 from flowkit.api.embedding import Events
-from flowkit.api.launch import RunSettings, backfill_range, launched
+from flowkit.api.launch import RunSettings, backfill_range, default_state, launched
 from flowkit.api.loading import load_draft
 from flowkit.api.observers import Observers
 from flowkit.api.operators import Operator, graph_operator
@@ -25,6 +25,8 @@ from flowkit.model.copies import copied_event
 from flowkit.model.draft import Draft
 from flowkit.model.graph import Endpoint, Graph, find_input, find_output
 from flowkit.model.unit import Unit
+from flowkit.ops import history_report
+from flowkit.store import open_store
 from flowkit.values import Event, FlowError, Problem, RunError
 
 
@@ -64,6 +66,7 @@ class Flow:
         self.draft.variables = dict(variables or {})
         self._observers = Observers()
         self._current: _Invocation | None = None
+        self._last_settings: RunSettings | None = None
         self._entered: AbstractAsyncContextManager[Self] | None = None
 
     @classmethod
@@ -133,6 +136,40 @@ class Flow:
     def observe(self, output: str) -> Observable[Event]:
         """The events of an output such as `"Every.out"`. It completes when the run ends."""
         return self._observers.observable(self._endpoint(find_output, output))
+
+    # Looking back
+
+    def history(
+        self,
+        time: Any = None,
+        *,
+        start: Any = None,
+        end: Any = None,
+        failed: bool = False,
+        unit: str | None = None,
+        limit: int = history_report.DEFAULT_LIMIT,
+        state: str | os.PathLike[str] | None = None,
+        name: str | None = None,
+    ) -> list[Event]:
+        """The newest ticks with their outcomes, oldest first, as `flowkit history --json` has them.
+
+        With a `time`: its ticks in full. `state` and `name` are by default those of this object's
+        last run, and before any run those of the command line.
+        """
+        last = self._last_settings
+        if last is None:
+            last = {"state": os.environ.get("FLOWKIT_STATE") or default_state(self.draft.folder)}
+        state, name = state or last.get("state"), name or last.get("name") or self.name
+        if state is None or str(state).lower() == "none":
+            advice = "a run keeps its history in its state, and this one had none. Give it state=."
+            raise FlowError([Problem("state", advice)])
+        graph = self.draft.check(offline=True)
+        with open_store(os.fspath(state), create=False) as store:
+            if time is not None:
+                return history_report.in_full(graph, store, name, time, unit)
+            return history_report.listed(
+                graph, store, name, start=start, end=end, failed=failed, unit=unit, limit=limit
+            )
 
     # Running in the background
 
@@ -206,6 +243,7 @@ class Flow:
     ) -> Result:
         invocation.thread = threading.current_thread()
         _inside.set(invocation)
+        self._last_settings = settings
         try:
             graph = self.draft.check(offline=settings.get("dry_run", False))
             with launched(graph, settings, held_open=held_open) as run:

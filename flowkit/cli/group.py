@@ -20,6 +20,7 @@ _MODULES = {
     "check": "check",
     "test": "test",
     "status": "status",
+    "history": "history",
     "errors": "errors",
     "send": "send",
     "trigger": "trigger",

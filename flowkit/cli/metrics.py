@@ -2,16 +2,25 @@
 
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
+from itertools import accumulate
 
 from aiohttp import web
 
 from flowkit.engine.node import Node
 from flowkit.engine.run import Run
+from flowkit.engine.state.tally import BUCKETS, Tally
+from flowkit.model.protocols import Scheduled
 from flowkit.values import RunError
 
 try:
     from prometheus_client import CollectorRegistry, generate_latest
-    from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+    from prometheus_client.core import (
+        CounterMetricFamily,
+        GaugeMetricFamily,
+        HistogramMetricFamily,
+        Metric,
+    )
+    from prometheus_client.utils import floatToGoString
 except ImportError as error:
     advice = 'Install flowkit with its "metrics" extra: pip install ".[metrics]".'
     raise RunError(f"--metrics needs prometheus-client. {advice}") from error
@@ -84,6 +93,7 @@ class _Collector:
         ]
         yield from _counters(nodes)
         yield from _gauges(nodes)
+        yield from _outcomes(nodes)
         active = GaugeMetricFamily("flowkit_active", "1 running, 0 standing by.", labels=["flow"])
         age = GaugeMetricFamily(
             "flowkit_checkpoint_age_seconds", "Time since the last checkpoint.", labels=["flow"]
@@ -116,6 +126,28 @@ def _counters(nodes: list[tuple[list[str], Node]]) -> Iterator[Metric]:
         for labels, counted in counts:
             family.add_metric(labels, counted.get(key, 0))
         yield family
+
+
+def _outcomes(nodes: list[tuple[list[str], Node]]) -> Iterator[Metric]:
+    ticks = CounterMetricFamily(
+        "flowkit_ticks", "Ticks that have ended, by outcome.", labels=[*_UNIT, "state"]
+    )
+    open_ticks = GaugeMetricFamily(
+        "flowkit_open_ticks", "Ticks that are running or waiting.", labels=_UNIT
+    )
+    durations = HistogramMetricFamily(
+        "flowkit_tick_duration_seconds", "How long ticks took to end.", labels=_UNIT
+    )
+    for labels, node in nodes:
+        work = node.work
+        if node.name in work.ledger.tallies or isinstance(node.unit, Scheduled):
+            tally = work.ledger.tallies.get(node.name) or Tally()
+            for state in ("ok", "handled", "failed"):
+                ticks.add_metric([*labels, state], tally.states[state])
+            open_ticks.add_metric(labels, work.checkpoints.record.open_ticks.get(node.name, 0))
+            buckets = zip(map(floatToGoString, BUCKETS), accumulate(tally.in_buckets), strict=True)
+            durations.add_metric(labels, list(buckets), tally.seconds)
+    yield from (ticks, open_ticks, durations)
 
 
 def _gauges(nodes: list[tuple[list[str], Node]]) -> Iterator[Metric]:

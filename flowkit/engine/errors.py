@@ -3,14 +3,12 @@
 import logging
 import time
 import traceback
-from datetime import datetime
 from typing import Any, NamedTuple
 
 from flowkit.engine.batch import Batch, Origin
 from flowkit.engine.node import Node, Worklist
-from flowkit.engine.state.history import Cause
+from flowkit.engine.state.history import tick_time
 from flowkit.model.lines import DecodedLines, place
-from flowkit.model.protocols import Scheduled
 from flowkit.store import DeadLetter
 from flowkit.values import (
     Event,
@@ -18,7 +16,6 @@ from flowkit.values import (
     RunError,
     check_storable,
     describe_error,
-    to_micros,
     unpack,
 )
 
@@ -118,7 +115,7 @@ class Failures:
         if cause := self._work.ledger.fail(
             origin.cause, node.name, failure.exception, failure.error
         ):
-            cause.count_letter(self._tick_time(cause, failure.event), 1)
+            cause.count_letter(tick_time(self._graph, cause, failure.event), 1)
         event, checkpoints = failure.as_event(node.name), self._work.checkpoints
         failure = failure._replace(place=failure.place or origin.place, cause=origin.cause)
         self.made += 1
@@ -155,15 +152,7 @@ class Failures:
         checkpoints.record.dead_letters = max(0, checkpoints.record.dead_letters - 1)
         self.kept -= 1
         if cause := self._work.ledger.change(key):
-            cause.count_letter(self._tick_time(cause, event), -1)
-
-    def _tick_time(self, cause: Cause, event: Event) -> int | None:
-        """Which tick of a range a failed event follows from, if it still has that tick's time."""
-        unit = self._graph.units.get(cause.unit)
-        time = event.get(unit.clock_field() or "") if isinstance(unit, Scheduled) else None
-        if cause.first is None or not (isinstance(time, datetime) and time.tzinfo):
-            return None
-        return to_micros(time) if cause.first <= to_micros(time) <= cause.time else None
+            cause.count_letter(tick_time(self._graph, cause, event), -1)
 
     def _lacks_a_result(self, node: Node, error: BaseException) -> bool:
         """In a dry run a call gives no result, so its absence is no fault of the flow."""

@@ -21,6 +21,7 @@ from flowkit.engine.errors import Failures, explained
 from flowkit.engine.extensions import Optimizer, Workers
 from flowkit.engine.mode import Mode, Result
 from flowkit.engine.node import Listening, Node, Worklist
+from flowkit.engine.progress.log_capture import capturing_logs
 from flowkit.engine.state.checkpoints import Checkpoints
 from flowkit.engine.state.exits import last_ended_run
 from flowkit.engine.state.format import Record
@@ -82,7 +83,8 @@ class Run:
         if self.mode.durable and not await self._take_lease():
             return Result(False, [], None, held_elsewhere=True)
         try:
-            return await self._execute()
+            with capturing_logs():
+                return await self._execute()
         except FlowError:
             raise
         except Exception as error:

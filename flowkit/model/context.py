@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Protocol, TypeVar
@@ -129,6 +130,12 @@ class ForSources(Protocol):
     def backlog(self, topic: str, after: int) -> int:
         """How many such messages there are. It blocks, and any thread may ask."""
 
+    async def released(self, flow: str, after: int, limit: int) -> list[tuple[int, Event]]:
+        """As `messages`, for the live ticks that have ended `ok` in a flow that never finishes."""
+
+    def released_backlog(self, flow: str, after: int) -> int:
+        """As `backlog`, for those ticks."""
+
 
 class ForWriters(Protocol):
     durable: bool
@@ -252,6 +259,18 @@ class ForCauses(Protocol):
 
     def ticks_under_way(self) -> int:
         """How many of this unit's ticks are running or wait for a retry."""
+
+    def open_ticks(self) -> int:
+        """How many of this unit's ticks have not ended, those that only wait included."""
+
+    def tick_log(
+        self, event: Callable[[], Event] | None = None
+    ) -> AbstractContextManager[Callable[[str], None]]:
+        """In this block, what goes to `logging` reaches stderr and the log of the current tick.
+
+        It gives a function that writes text there, from any thread. Secrets are masked. A unit
+        that handles batches passes a function that returns the event being worked on.
+        """
 
     def hold_cause(self) -> bytes | None:
         """Keep the current cause open, for an event that goes into a table. Store what it gives."""

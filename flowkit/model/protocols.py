@@ -197,6 +197,14 @@ class Appends:
         raise NotImplementedError
 
 
+class Publishes:
+    """For a unit that calls `ctx.publish`."""
+
+    def publishes_to(self, topic: str) -> bool:
+        """If true for the flow's own name, subscribers get these messages in place of its ticks."""
+        raise NotImplementedError
+
+
 class TakesEncoded:
     """For a unit that writes JSON Lines, so that worker processes can encode its events."""
 

@@ -40,6 +40,8 @@ class TestStep(msgspec.Struct, frozen=True):
     """What each unit would have sent or written since it was last checked."""
     dead_letters: Expected | None = None
     """The dead letters since they were last checked."""
+    history: Expected | None = None
+    """Every tick so far, oldest first, with its `unit`, `time`, `state` and `counts`."""
     exact: bool = False
     """Whether a field that is not listed fails the check."""
     description: str = ""

@@ -15,6 +15,7 @@ from typing import Any
 from flowkit.api.launch import as_schedules_read
 from flowkit.engine.state import history
 from flowkit.engine.state.history import END, FAILED, RANGE, SINGLE, Cause, State
+from flowkit.engine.state.tick_logs import TickLog, log_key
 from flowkit.model.graph import Graph
 from flowkit.model.protocols import Scheduled
 from flowkit.model.state import EARLIEST, LATEST
@@ -156,6 +157,14 @@ class History:
             return message
         kept = f"It keeps the newest {self._graph.limits.history:,} (limits.history)"
         return f'{message} {kept}, and "flowkit backfill" runs earlier ones.'
+
+    def log(self, attempt: Attempt) -> TickLog:
+        """In a range: the lines of this tick, and those that cannot be traced to any one tick."""
+        log = TickLog(self._index.get(log_key(attempt.id, None)))
+        if attempt.cause.recipe is not None:
+            own = TickLog(self._index.get(log_key(attempt.id, _instant(attempt))))
+            log.extend(own.lines, own.dropped)
+        return log
 
     def open_causes(self, run: str, limit: int) -> list[Cause]:
         """Some of the causes that one run has under way."""

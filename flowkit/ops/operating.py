@@ -17,6 +17,7 @@ from flowkit.engine.state.format import Record, type_name
 from flowkit.model.draft import Draft
 from flowkit.model.graph import Graph
 from flowkit.model.protocols import Scheduled
+from flowkit.ops.history_report import last_ended, open_ticks
 from flowkit.store import Store
 from flowkit.values import (
     Event,
@@ -47,6 +48,9 @@ def status(graph: Graph, store: Store, name: str) -> dict[str, Any]:
     facts["mail"] = store.backlog(control_topic_of(name), 0)
     facts["units"] = _units(graph, store, name) if record else {}
     facts["backfills"] = list(backfills.values())
+    facts["last_outcome"] = last_ended(graph, store, name)
+    unfinished = [run for run, it in {name: facts, **backfills}.items() if not it["finished"]]
+    facts["open_ticks"] = [tick for run in unfinished for tick in open_ticks(graph, store, run)]
     scrubbed: dict[str, Any] = graph.variables.scrub(facts)
     return scrubbed
 
@@ -120,6 +124,7 @@ def _standing(store: Store, name: str, record: Record | None) -> dict[str, Any]:
         "started": record and to_datetime(record.started),
         "checkpoint": record and to_datetime(record.flow_time),
         "dead_letters": store.count_dead_letters(name),
+        "open": sum(record.open_ticks.values()) if record else 0,
     }
 
 

@@ -16,7 +16,7 @@ from flowkit.testing.matching import differences
 from flowkit.testing.stubs import Fixture
 from flowkit.values import Event, FlowError, Problem, RunError, did_you_mean, instant, zone
 
-_ACTIONS = ("send", "advance", "restart", "finish", "expect", "calls", "dead_letters")
+_ACTIONS = ("send", "advance", "restart", "finish", "expect", "calls", "dead_letters", "history")
 
 
 class Case(NamedTuple):
@@ -116,6 +116,7 @@ class _Trial:
     def __init__(self, case: Case) -> None:
         self._variables: Variables = case.graph.variables
         self._fixture = Fixture(case.graph, case.test)
+        self._units = case.graph.units
         self._letters_checked = 0
         self.bench = Bench(self._fixture.graph, at=instant(case.test.at, zone(None)))
 
@@ -150,6 +151,8 @@ class _Trial:
             found += self._compare(
                 f"calls of {unit}", expected, fixture.actions.pop(unit, []), step
             )
+        if step.history is not None:
+            found += self._compare("history", step.history, self._history(), step)
         if step.dead_letters is not None:
             found += self._compare("dead letters", step.dead_letters, self.unchecked_letters, step)
             self._letters_checked = len(bench.dead_letters)
@@ -164,6 +167,14 @@ class _Trial:
         for cause, times in causes.most_common(5):
             found.append(f"unexpected dead letter at {cause}" + f" ({times:,} times)" * (times > 1))
         return [f"{place}:", *(f"  {line}" for line in found)]
+
+    def _history(self) -> list[Event]:
+        """Without what differs from run to run, or what the test's own stand-ins counted."""
+        ticks = self.bench.history()
+        for tick in ticks:
+            del tick["started"], tick["seconds"]
+            tick["counts"] = {k: v for k, v in tick["counts"].items() if k in self._units}
+        return ticks
 
     def _compare(
         self, subject: str, expected: Expected, actual: list[Event], step: TestStep

@@ -38,13 +38,12 @@ class Threads:
     async def run(self, function: Callable[..., T], *args: Any) -> T:
         """The function's result. If this is cancelled, the function goes on and stays `busy`."""
         if self.busy >= self._started:
-            # By the context, a Flow knows that a call on this thread comes from inside itself.
-            work = partial(copy_context().run, self._work)
-            threading.Thread(target=work, name="flowkit-call", daemon=True).start()
+            threading.Thread(target=self._work, name="flowkit-call", daemon=True).start()
             self._started += 1
         outcome: asyncio.Future[_Outcome] = asyncio.get_running_loop().create_future()
         self._running[outcome] = math.inf
-        self._tasks.put((partial(function, *args), outcome))
+        # The context says which tick the call is for, and that it comes from inside the flow.
+        self._tasks.put((partial(copy_context().run, function, *args), outcome))
         result: T
         try:
             result, error = await outcome

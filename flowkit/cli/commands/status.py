@@ -8,6 +8,7 @@ import click
 from flowkit.cli import options
 from flowkit.cli.stored import opened
 from flowkit.cli.text import bold, columns, counts_text, dim, moment_text, print_json, printable
+from flowkit.cli.ticks import seconds_text, state_text
 from flowkit.ops.operating import status
 from flowkit.values import to_text
 
@@ -31,7 +32,7 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
     paused = ", " + click.style("paused", fg="yellow") if facts["paused"] else ""
     yield f"{bold(facts['name'])}: {_standing(facts)}{paused}"
     keys = ["state", "started", "checkpoint", "dead_letters", *["mail"] * bool(facts["mail"])]
-    yield from columns(_rows({key: facts[key] for key in keys}))
+    yield from columns([*_tick_rows(facts), *_rows({key: facts[key] for key in keys})])
     if units := facts["units"]:
         yield ""
         yield from columns((row for name in units for row in _unit_rows(name, units[name])), "")
@@ -45,7 +46,25 @@ def _standing(facts: dict[str, Any]) -> str:
         return click.style("running", fg="green")
     if facts["finished"]:
         return "finished"
-    return click.style("stopped, unfinished", fg="yellow") if facts["checkpoint"] else "never run"
+    if facts["checkpoint"]:
+        return click.style("stopped, unfinished", fg="yellow")
+    return "only backfilled" if facts.get("backfills") else "never run"
+
+
+def _tick_rows(facts: dict[str, Any]) -> Iterator[list[str]]:
+    if last := facts["last_outcome"]:
+        tick = f"{printable(last['unit'])} {last['time'].isoformat()}"
+        took = f"took {seconds_text(last['seconds'])}"
+        yield [dim("last outcome"), f"{state_text(last['state'])}  {tick}, {took}"]
+    runs = [facts, *facts["backfills"]]
+    is_live = any(run["running"] for run in runs)
+    for each in facts["open_ticks"]:
+        tick = f"{printable(each['unit'])} {each['time'].isoformat()}"
+        seconds, place = seconds_text(each["seconds"]), printable(", ".join(each["held_by"]))
+        age = f"for {seconds}" if is_live else f"begun {seconds} ago"
+        yield [dim(each["state"] if is_live else "unfinished"), f"{tick}, {age}, at {place}"]
+    if (more := sum(run["open"] for run in runs) - len(facts["open_ticks"])) > 0:
+        yield ["", f"and {more:,} more"]
 
 
 def _unit_rows(name: str, facts: dict[str, Any]) -> Iterator[list[str]]:

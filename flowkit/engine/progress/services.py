@@ -1,5 +1,6 @@
 """The members of `ctx` that deal with time and progress. `flowkit.Context` documents them."""
 
+import asyncio
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import is_dataclass
@@ -13,8 +14,10 @@ from flowkit.engine.extensions import Workers
 from flowkit.engine.node import Node, Port
 from flowkit.engine.progress.alarms import ScheduleAlarm, TimerAlarm
 from flowkit.engine.progress.completion import Completion
+from flowkit.engine.progress.log_capture import LogWriter
 from flowkit.engine.progress.watermark import EventWatermark, FlowWatermark
 from flowkit.engine.state.queue import Codec, DurableQueue
+from flowkit.engine.state.releases import last_released, read_released
 from flowkit.engine.state.timers import Timer
 from flowkit.model.protocols import Scheduled
 from flowkit.model.state import Cause, DelayQueue, Queue, Span, Watermark
@@ -162,6 +165,20 @@ class ProgressServices:
 
     def ticks_under_way(self) -> int:
         return len(self._ledger.under_way.get(self.name, ()))
+
+    def open_ticks(self) -> int:
+        return self._node.work.checkpoints.record.open_ticks.get(self.name, 0)
+
+    def tick_log(self, event: Callable[[], Event] | None = None) -> LogWriter:
+        loop = asyncio.get_running_loop() if self._node.work.mode.durable else None
+        return LogWriter(self._node, self._origin, event, loop)
+
+    async def released(self, flow: str, after: int, limit: int) -> list[tuple[int, Event]]:
+        index = self._node.work.mode.store.index(flow)
+        return await asyncio.to_thread(read_released, index, flow, after, limit)
+
+    def released_backlog(self, flow: str, after: int) -> int:
+        return max(0, last_released(self._node.work.mode.store.index(flow)) - after)
 
     def begin_cause(self, event: Event, port: str = "", after: str | None = None) -> None:
         node, earlier = self._node, self._ledger.get(bytes.fromhex(after) if after else None)

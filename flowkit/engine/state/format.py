@@ -32,7 +32,9 @@ class Record:
     dead_letters: int = 0
     last_cause: int = 0
     unpruned: dict[str, int] = field(default_factory=dict)
-    """How many ticks each unit has added to the history since its oldest were last deleted."""
+    """How many of each unit's ticks have ended since its oldest were last deleted."""
+    open_ticks: dict[str, int] = field(default_factory=dict)
+    """How many of each unit's ticks this run has begun and not ended."""
     version: int = 1
     """The format of this flow's rows. The flows of one store are migrated one by one."""
     exit_id: str = ""

@@ -6,6 +6,7 @@ key is also the cause's id. It sorts by kind, unit, time and then the order of t
     SINGLE | RANGE   +   hash of the unit   +   time of the (last) tick   +   serial
 
 The failed causes and the open ones are also listed under `FAILED` and `OPEN`, followed by their id.
+A cause's log is under `LOG` and its id, and `RELEASED` numbers the live ticks that ended `ok`.
 """
 
 import hashlib
@@ -13,12 +14,15 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
+from flowkit.model.graph import Graph
+from flowkit.model.protocols import Scheduled
 from flowkit.model.state import Cause as PublicCause
 from flowkit.values import Event, to_datetime, to_micros
 
 State = Literal["running", "waiting", "ok", "handled", "failed", "skipped"]
 
 SINGLE, RANGE, FAILED, OPEN = b"h", b"r", b"f", b"o"
+LOG, LOG_GROWTH, RELEASED = b"l", b"g", b"e"
 END = b"\xff" * 9
 """Added to a prefix, it gives a key above all that start with it."""
 _SIDE_RUNS = ("@backfill:", "@rerun:")
@@ -51,6 +55,8 @@ class Cause:
     """How many of its events each unit holds."""
     timed_holds: int = 0
     """How many of those wait for a time or for other events, and not for their turn."""
+    time_held: dict[str, int] = field(default_factory=dict)
+    """For how long each unit has held events of it, less the present time while it still does."""
     counts: dict[str, dict[str, int]] = field(default_factory=dict)
     dead_letters: int = 0
     """Those that were made and not replayed. A letter that is discarded still counts."""
@@ -68,16 +74,19 @@ class Cause:
     replayed: bool = False
     reported: str = ""
     """The last outcome that its unit was told of."""
+    unreleased: list[int] | None = None
+    """None until subscribers are told of it, and then the ticks of a range that were left out."""
 
     def for_units(self, key: bytes) -> PublicCause:
         first = to_datetime(self.time if self.first is None else self.first)
         last = to_datetime(self.time)
         return PublicCause(key.hex(), self.unit, first, last, self.size, self.replayed)
 
-    def local_time(self) -> datetime:
-        """Its `time` in the schedule's zone, which the tick itself still has."""
-        time, values = to_datetime(self.time), (self.event or {}).values()
-        return next((x for x in values if isinstance(x, datetime) and _is_at(x, self.time)), time)
+    def local_time(self, tick: int | None = None, event: Event | None = None) -> datetime:
+        """Its `time`, or a tick of its range, in the schedule's zone, which the event still has."""
+        tick, values = self.time if tick is None else tick, (event or self.event or {}).values()
+        local = (x for x in values if isinstance(x, datetime) and _is_at(x, tick))
+        return next(local, None) or to_datetime(tick)
 
     def count_letter(self, tick: int | None, change: int) -> None:
         """Add a dead letter, or with -1 take away one that is being replayed."""
@@ -108,5 +117,19 @@ def time_key(time: int) -> bytes:
     return (time + 2**63).to_bytes(8)
 
 
+def serial_of(key: bytes) -> bytes:
+    """The part of a cause's id that sorts by when it began."""
+    return key[17:25]
+
+
 def open_prefix(run: str) -> bytes:
     return unit_prefix(OPEN, run)
+
+
+def tick_time(graph: Graph, cause: Cause, event: Event) -> int | None:
+    """Which tick of a range an event follows from, if it still has that tick's time."""
+    unit = graph.units.get(cause.unit)
+    time = event.get(unit.clock_field() or "") if isinstance(unit, Scheduled) else None
+    if cause.first is None or not (isinstance(time, datetime) and time.tzinfo):
+        return None
+    return to_micros(time) if cause.first <= to_micros(time) <= cause.time else None

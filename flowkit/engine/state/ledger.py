@@ -6,7 +6,7 @@ Between two deliveries no event is anywhere else, so a cause with no holds has e
 
 import os
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from functools import cache
 
@@ -15,6 +15,9 @@ from flowkit.engine.mode import Mode
 from flowkit.engine.state import history
 from flowkit.engine.state.checkpoints import Checkpoints
 from flowkit.engine.state.history import END, FAILED, RANGE, SINGLE, Cause, State
+from flowkit.engine.state.releases import Releases
+from flowkit.engine.state.tally import Tally
+from flowkit.engine.state.tick_logs import TickLogs
 from flowkit.model.graph import Graph
 from flowkit.store import Checkpoint
 
@@ -26,8 +29,8 @@ _LONGEST_ERROR = 2000
 class Ledger:
     def __init__(self, graph: Graph, mode: Mode, checkpoints: Checkpoints) -> None:
         self._graph, self._mode, self._checkpoints = graph, mode, checkpoints
-        self._name = history.history_name(mode.name)
-        self._index = mode.store.index(self._name)
+        self.name = history.history_name(mode.name)
+        self._index = mode.store.index(self.name)
         self._causes: dict[bytes, Cause] = {}
         self.touched: dict[bytes, Cause] = {}
         """The causes that have changed since they were last settled."""
@@ -39,6 +42,9 @@ class Ledger:
         """For each unit, its causes that are running or wait for a retry."""
         self._salt = os.urandom(2)
         self._pruned: list[bytes] = []
+        self.logs = TickLogs(self._index)
+        self._releases = Releases(graph, mode, self._index)
+        self.tallies: dict[str, Tally] = defaultdict(Tally)
 
     def begin(self, unit: str, at: int, **facts: object) -> bytes:
         """Open a cause for a tick, or with a `recipe` for a range, and return its id."""
@@ -48,7 +54,8 @@ class Ledger:
         prefix = history.unit_prefix(SINGLE if cause.recipe is None else RANGE, unit)
         key = prefix + history.time_key(at) + record.last_cause.to_bytes(8) + self._salt
         self._causes[key] = self.touched[key] = cause
-        record.unpruned[unit] = record.unpruned.get(unit, 0) + cause.size
+        if cause.state != "skipped":
+            record.open_ticks[unit] = record.open_ticks.get(unit, 0) + cause.size
         return key
 
     def get(self, key: bytes | None) -> Cause | None:
@@ -63,6 +70,10 @@ class Ledger:
             self._stored_states[key] = cause.state
         return self._causes[key]
 
+    def in_memory(self, key: bytes | None) -> Cause | None:
+        """For any thread. A cause is in memory while work for it is being done."""
+        return None if key is None else self._causes.get(key)
+
     def change(self, key: bytes | None) -> Cause | None:
         """`get`, for changing it."""
         if key is None:
@@ -76,10 +87,14 @@ class Ledger:
     def hold(self, key: bytes | None, unit: str, count: int, *, timed: bool = False) -> None:
         """A unit takes hold of events, or with a negative count lets them go."""
         if cause := self.change(key):
-            if held := cause.holds.get(unit, 0) + count:
+            before = cause.holds.get(unit, 0)
+            if held := before + count:
                 cause.holds[unit] = held
             else:
                 del cause.holds[unit]
+            if not (before and held):
+                now = time.time_ns() // 1000
+                cause.time_held[unit] = cause.time_held.get(unit, 0) + (-now if held else now)
             if timed:
                 cause.timed_holds += count
 
@@ -121,12 +136,18 @@ class Ledger:
             self.under_way.setdefault(cause.unit, set()).add(key)
         elif cause.unit in self.under_way:
             self.under_way[cause.unit].discard(key)
+        was_open = cause.state in _OPEN
         if cause.holds:
             cause.state = "running" if taking_turns > self._retrying.get(key, 0) else "waiting"
             cause.ended = None
         elif cause.state != "skipped":
             cause.state = "failed" if cause.dead_letters else "handled" if cause.handled else "ok"
-            cause.ended = cause.ended or time.time_ns() // 1000
+            if cause.ended is None:
+                cause.ended = time.time_ns() // 1000
+                self.tallies[cause.unit].add(cause, cause.ended)
+        if change := (cause.state in _OPEN) - was_open:
+            open_ticks = self._checkpoints.record.open_ticks
+            open_ticks[cause.unit] = max(0, open_ticks.get(cause.unit, 0) + change * cause.size)
         if self._mode.durable:
             self._unsaved[key] = cause
             self._checkpoints.unsaved[self] = None
@@ -155,8 +176,9 @@ class Ledger:
         pass
 
     def snapshot(self, checkpoint: Checkpoint) -> None:
-        entries = checkpoint.other_indexes.setdefault(self._name, {})
-        entries |= dict.fromkeys(self._pruned)
+        entries = checkpoint.other_indexes.setdefault(self.name, {})
+        entries |= self.logs.take_changes() | dict.fromkeys(self._pruned)
+        self._releases.snapshot(list(self._unsaved.values()), self._checkpoints.record, checkpoint)
         self._being_saved, self._unsaved, self._pruned = self._unsaved, {}, []
         for key, cause in self._being_saved.items():
             entries[key] = self._graph.variables.pack(_without_defaults(cause))
@@ -165,6 +187,8 @@ class Ledger:
                 entries[history.open_prefix(cause.run) + key] = b"" if now in _OPEN else None
             if (was == "failed") != (now == "failed"):
                 entries[FAILED + key] = b"" if now == "failed" else None
+            if now not in _OPEN and (was is None or was in _OPEN):
+                self._count_for_pruning(cause)
             self._stored_states[key] = now
 
     def committed(self) -> None:
@@ -176,8 +200,13 @@ class Ledger:
         self._being_saved = {}
         unpruned, limit = self._checkpoints.record.unpruned, self._graph.limits.history
         for unit in [unit for unit, added in unpruned.items() if added > limit // 100]:
-            del unpruned[unit]
+            unpruned[unit] = 0
             self._prune(unit, limit)
+
+    def _count_for_pruning(self, ended: Cause) -> None:
+        """A run also prunes after its first tick, or many short backfills would never do so."""
+        unpruned = self._checkpoints.record.unpruned
+        unpruned[ended.unit] = unpruned.get(ended.unit, self._graph.limits.history) + ended.size
 
     def _prune(self, unit: str, limit: int) -> None:
         """Delete all but a unit's newest ticks, unless they are open or have dead letters."""
@@ -191,12 +220,15 @@ class Ledger:
             else:
                 newer += self._graph.variables.unpack(stored).get("size", 1)
         has_letters = cache(self._mode.store.count_dead_letters)
-        for key, stored in old:
+        deleted: dict[bytes, list[bytes]] = {SINGLE: [], RANGE: []}
+        for key, stored in (entry for entry in old if entry[0] not in self._causes):
             cause = Cause(**self._graph.variables.unpack(stored))
             failed = cause.state == "failed"
-            if not (cause.holds or key in self._causes or (failed and has_letters(cause.run))):
+            if not (cause.holds or (failed and has_letters(cause.run))):
                 self._pruned += [key, FAILED + key] if failed else [key]
+                deleted[key[:1]].append(key)
                 self._checkpoints.unsaved[self] = None
+        self._pruned += self.logs.keys_of(deleted[SINGLE]) + self.logs.keys_of(deleted[RANGE])
 
 
 _OPEN = ("running", "waiting")

@@ -68,12 +68,12 @@ def test_endless_output_is_refused():
     assert "over 1,000 bytes" in error["error"]
 
 
-def test_without_a_result_only_the_end_of_the_output_is_kept(caplog):
+def test_without_a_result_output_of_any_size_is_logged(caplog):
     caplog.set_level(logging.INFO, "flowkit")
     command = python("for n in range(100_000): print(n)", result_field=None)
     assert outcome(command, {"id": 1}, limits={"response_bytes": 1000}) == {"id": 1}
-    [logged] = [message for message in caplog.messages if message.endswith("99999")]
-    assert len(logged) < 70_000
+    lines = "\n".join(caplog.messages).splitlines()
+    assert [line.rpartition(" ")[2] for line in lines] == list(map(str, range(100_000)))
 
 
 def test_a_timeout_ends_the_program():

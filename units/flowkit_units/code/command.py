@@ -6,9 +6,9 @@ from pathlib import Path, PureWindowsPath
 
 from flowkit import Call, CallError, Event, FieldName, Templated, TemplatedText, to_text
 from flowkit_units.code.orphans import Attempts
-from flowkit_units.code.process import Capture, Finished, run_program
+from flowkit_units.code.process import Capture, Echoes, Finished, run_program
 
-_LOGGED_BYTES = 64 * 1024
+_KEPT_BYTES = 64 * 1024
 _QUOTED_LINES = 10
 _SHELLS = {"sh", "bash", "dash", "ash", "ksh", "zsh", "fish"}
 _QUOTED_BRACES = re.compile(r"\{\{ *'[{#]+' *\}\}")
@@ -19,6 +19,7 @@ class Command(Call):
 
     The result is `{exit_code, stdout, stderr}`. An exit code other than 0 is a failure. A timeout
     kills the program and whatever it started. So does a resumed run, before it repeats a call.
+    What it prints goes to the tick's log, except for a stdout that `out` passes on.
     """
 
     argv: list[Templated]
@@ -30,7 +31,7 @@ class Command(Call):
     stdin: Templated = None
     """What the program reads. Anything but text is written as JSON."""
     result_field: FieldName | None = "result"
-    """The field for the result. With null, output of any size is allowed and its end is logged."""
+    """The field for the result. With null, output of any size is allowed and only logged."""
 
     needs_clock = False
 
@@ -49,7 +50,7 @@ class Command(Call):
         self.render = self.ctx.template(settings).render
         self.render_cwd = self.ctx.template(self.cwd, "path").render
         whole = bool(self.result_field)
-        self.capture = Capture(self.ctx.limits.response_bytes if whole else _LOGGED_BYTES, whole)
+        self.capture = Capture(self.ctx.limits.response_bytes if whole else _KEPT_BYTES, whole)
         warn = partial(self.ctx.log, level=logging.WARNING)
         self.attempts = Attempts(self.ctx.local_folder, self.ctx.name, warn)
 
@@ -62,17 +63,23 @@ class Command(Call):
     async def perform(self, event: Event) -> Event:
         launch = self._launch(event)
         program = launch["argv"][0]
-        try:
-            with self.attempts.recorded() as attempt:
-                on_start = partial(self.attempts.started, attempt)
+        stdout_is_data = bool(self.result_field) and self.ctx.linked("out")
+        with self.ctx.tick_log() as write, self.attempts.recorded() as attempt:
+            echoes = Echoes(None if stdout_is_data else write, write)
+            on_start = partial(self.attempts.started, attempt)
+            try:
                 finished = await run_program(
-                    **launch, capture=self.capture, attempt=attempt, on_start=on_start
+                    **launch,
+                    capture=self.capture,
+                    echoes=echoes,
+                    attempt=attempt,
+                    on_start=on_start,
                 )
-        except FileNotFoundError as error:
-            hint = " Give each argument as an item of its own." if " " in program else ""
-            raise CallError(f'cannot find "{error.filename or program}".{hint}') from None
-        if not self.result_field and (output := (finished.stdout + finished.stderr).rstrip()):
-            self.ctx.log(output)
+            except FileNotFoundError as error:
+                hint = " Give each argument as an item of its own." if " " in program else ""
+                raise CallError(f'cannot find "{error.filename or program}".{hint}') from None
+            if finished.exit_code and stdout_is_data:  # no event will carry it
+                write(finished.stdout)
         if finished.exit_code:
             raise CallError(_failure(program, finished))
         return {**event, self.result_field: finished._asdict()} if self.result_field else event

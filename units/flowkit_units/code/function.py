@@ -29,15 +29,16 @@ class Function(Unit):
     def batch_in(self, events: list[Event]) -> None:
         function = self.function
         results: list[Event] = []
-        for event in events:
-            try:
-                result = function(copied(event))
-                if isinstance(result, dict):
-                    results.append(adopted(result))
-                elif result is not None:
-                    results += _several(result)
-            except (Exception, SystemExit) as error:
-                self.ctx.fail(event, error, "in")
+        with self.ctx.tick_log(lambda: event):
+            for event in events:
+                try:
+                    result = function(copied(event))
+                    if isinstance(result, dict):
+                        results.append(adopted(result))
+                    elif result is not None:
+                        results += _several(result)
+                except (Exception, SystemExit) as error:
+                    self.ctx.fail(event, error, "in")
         self.ctx.emit_batch("out", results)
 
 

@@ -151,10 +151,11 @@ class Job(Call, Stateful):
             return None
         self.under_way += 1
         try:
-            if self.may_start and not await self.may_start.call(self.threads.run, event):
-                return None
-            result = await self.function.call(self.run, event, self._inputs(event))
-            return self._counted(await self._judged(self._with_result(event, result)))
+            with self.ctx.tick_log():
+                if self.may_start and not await self.may_start.call(self.threads.run, event):
+                    return None
+                result = await self.function.call(self.run, event, self._inputs(event))
+                return self._counted(await self._judged(self._with_result(event, result)))
         finally:
             self.under_way -= 1
             self.attempt_ended.set()
@@ -176,8 +177,9 @@ class Job(Call, Stateful):
                 event = following
             return event, result
 
-        last, result = await self.threads.run(streak, event)
-        return _Success(self._with_result(last, await awaited(result)))
+        with self.ctx.tick_log():
+            last, result = await self.threads.run(streak, event)
+            return _Success(self._with_result(last, await awaited(result)))
 
     def deliver(self, event: Event, outcome: _Success | None) -> None:
         if outcome is None:

@@ -14,6 +14,7 @@ from flowkit import CallError
 from flowkit_units.code.orphans import ID_VARIABLE, Attempt, kill_all
 
 _STDOUT, _STDERR = 1, 2
+_LONGEST_ECHOED_LINE = 64 * 1024
 
 
 class Finished(NamedTuple):
@@ -30,18 +31,26 @@ class Capture(NamedTuple):
     """Whether more than that is a failure. If not, the last lines are kept."""
 
 
+class Echoes(NamedTuple):
+    """Who is given the lines of each output stream as they come."""
+
+    stdout: Callable[[str], None] | None
+    stderr: Callable[[str], None] | None
+
+
 async def run_program(
     argv: list[str],
     env: Mapping[str, str],
     cwd: Path,
     stdin: str | None,
     capture: Capture,
+    echoes: Echoes,
     attempt: Attempt,
     on_start: Callable[[int], None],
 ) -> Finished:
     data = (stdin or "").encode()
     transport, watcher = await asyncio.get_running_loop().subprocess_exec(
-        lambda: _Watcher(capture),
+        lambda: _Watcher(capture, echoes),
         *argv,
         env={**os.environ, **env, ID_VARIABLE: attempt.id},
         cwd=cwd,
@@ -64,11 +73,34 @@ async def run_program(
         raise
     finally:
         transport.close()
+        watcher.end_echoes()
     return Finished(transport.get_returncode() or 0, watcher.text(_STDOUT), watcher.text(_STDERR))
 
 
+class _Echo:
+    """Passes on whole lines, because a secret that is cut in two would not be masked."""
+
+    def __init__(self, write: Callable[[str], None]) -> None:
+        self._write = write
+        self._unfinished = b""
+
+    def add(self, data: bytes) -> None:
+        end = max(data.rfind(b"\n"), data.rfind(b"\r")) + 1
+        if end:
+            self._unfinished += data[:end]
+            self.flush()
+        if len(self._unfinished) < _LONGEST_ECHOED_LINE:
+            self._unfinished += data[end:]
+
+    def flush(self) -> None:
+        lines, self._unfinished = self._unfinished, b""
+        if lines:
+            self._write(lines.decode(errors="replace"))
+
+
 class _Watcher(asyncio.SubprocessProtocol):
-    def __init__(self, capture: Capture) -> None:
+    def __init__(self, capture: Capture, echoes: Echoes) -> None:
+        self._echoes = {fd: _Echo(write) for fd, write in enumerate(echoes, _STDOUT) if write}
         self._capture = capture
         self._streams = {_STDOUT: bytearray(), _STDERR: bytearray()}
         self.overflowed = False
@@ -76,6 +108,8 @@ class _Watcher(asyncio.SubprocessProtocol):
         self.ended = asyncio.Event()
 
     def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if fd in self._echoes:
+            self._echoes[fd].add(data)
         stream = self._streams[fd]
         stream += data
         excess = len(stream) - self._capture.limit
@@ -85,6 +119,10 @@ class _Watcher(asyncio.SubprocessProtocol):
             if self._capture.whole:
                 self.overflowed = True
                 self.ended.set()
+
+    def end_echoes(self) -> None:
+        while self._echoes:
+            self._echoes.popitem()[1].flush()
 
     def process_exited(self) -> None:
         self.exited.set()

@@ -1,10 +1,10 @@
 from collections.abc import Iterable
 
-from flowkit import Event, TemplatedText, Unit
+from flowkit import Event, Publishes, TemplatedText, Unit
 from flowkit_units.flows.topics import topic_problems
 
 
-class Publish(Unit):
+class Publish(Unit, Publishes):
     """Send each event to a topic, for a Subscribe in any flow that shares this one's store.
 
     The message is written by the next checkpoint, exactly once, and the event then leaves by
@@ -19,6 +19,9 @@ class Publish(Unit):
 
     def problems(self) -> Iterable[tuple[str, str]]:
         return [("topic", problem) for problem in topic_problems(self.topic)]
+
+    def publishes_to(self, topic: str) -> bool:
+        return self.topic == topic
 
     def open(self) -> None:
         self._topic_of = self.ctx.template(self.topic).render

@@ -9,13 +9,17 @@ from flowkit_units.lists import listed
 
 _SECONDS_BETWEEN_LOOKS = 0.25
 _MESSAGES_AT_ONCE = 512
+_TICKS_OF = "@ticks:"
+"""Before a flow's name, it names that flow's ticks. They are numbered apart from its messages."""
 
 
 class Subscribe(Unit):
     """Emit the messages of some topics, each once and each topic in order.
 
     Messages are kept for 7 days, and a new subscriber starts at the oldest. A flow that finishes
-    with no dead letters publishes `flow` and `time` to the topic of its own name.
+    with no dead letters publishes `flow` and `time` to the topic of its own name. One that never
+    finishes gives them for each of its live ticks that ends `ok`, unless it has its own Publish
+    to that topic.
     """
 
     topics: Annotated[list[str] | str, MakesFields()]
@@ -47,7 +51,7 @@ class Subscribe(Unit):
 
     async def serve(self) -> None:
         while True:
-            self._behind = any([await self._read(topic) for topic in listed(self.topics)])
+            self._behind = any([await self._read(feed) for feed in self._read_up_to()])
             if self._behind:
                 continue
             self._backlog = 0
@@ -56,15 +60,22 @@ class Subscribe(Unit):
             await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
 
     def _read_up_to(self) -> dict[str, int]:
-        return {topic: self._positions.get(topic, 0) for topic in listed(self.topics)}
+        feeds = (feed for topic in listed(self.topics) for feed in (topic, _TICKS_OF + topic))
+        return {feed: self._positions.get(feed, 0) for feed in feeds}
 
     def _unread(self, positions: dict[str, int]) -> int:
-        return sum(self.ctx.backlog(topic, after) for topic, after in positions.items())
+        unread = 0
+        for feed, after in positions.items():
+            topic = feed.removeprefix(_TICKS_OF)
+            count = self.ctx.backlog if feed == topic else self.ctx.released_backlog
+            unread += count(topic, after)
+        return unread
 
-    async def _read(self, topic: str) -> bool:
+    async def _read(self, feed: str) -> bool:
         """Emit a batch, and say whether more may be waiting."""
-        position = self._positions.get(topic, 0)
-        messages = await self.ctx.messages(topic, position, _MESSAGES_AT_ONCE)
+        topic, position = feed.removeprefix(_TICKS_OF), self._positions.get(feed, 0)
+        fetch = self.ctx.messages if feed == topic else self.ctx.released
+        messages = await fetch(topic, position, _MESSAGES_AT_ONCE)
         if not messages:
             return False
         self._behind = True
@@ -76,6 +87,6 @@ class Subscribe(Unit):
         events = [event for _, event in messages]
         if self.topic_field:
             events = [{**event, self.topic_field: topic} for event in events]
-        self._positions.put(topic, messages[-1][0])
+        self._positions.put(feed, messages[-1][0])
         self.ctx.emit_batch("out", events)
         return len(messages) == _MESSAGES_AT_ONCE

@@ -303,14 +303,16 @@ class Ticker(TickOutcomes):
         }
 
     def progress(self) -> tuple[float, float] | None:
+        """Counts the ticks that have ended, since those that were emitted may only be queued."""
         series, backfill = self._series, self.ctx.backfill
-        if series is None or (series.cursor.awaited and not backfill):
+        if series is None:
             return None
-        counter = series.cursor.counter
-        if counter not in self._goal:  # counting decades takes a moment, so it is done once
-            first = 0 if backfill else counter
+        emitted = series.cursor.counter
+        ended = max(0, emitted - self.ctx.open_ticks())
+        if ended not in self._goal:  # counting decades takes a moment, so it is done once
             backlog = series.backlog(backfill[1] if backfill else self.ctx.horizon())
-            self._goal = range(first, counter + backlog)
-        if counter not in self._goal:
+            self._goal = range(0 if backfill else ended, emitted + backlog)
+        only_waiting = emitted >= self._goal.stop and not self.ctx.ticks_under_way()
+        if only_waiting or ended not in self._goal or (len(self._goal) == 1 and not backfill):
             return None
-        return counter - self._goal.start, len(self._goal)
+        return ended - self._goal.start, len(self._goal)
