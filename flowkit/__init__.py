@@ -40,7 +40,7 @@ if TYPE_CHECKING:
         TakesEncoded,
         VersionedInput,
     )
-    from flowkit.model.recovery import GuardsRecovery, Letter, Redo
+    from flowkit.model.recovery import GuardsRecovery, Letter, Redo, TimeRange
     from flowkit.model.registry import unit_class
     from flowkit.model.state import EARLIEST, LATEST, Cause, DelayQueue, Queue, Table, Watermark
     from flowkit.model.step import Assign, Divert, Feed, Keep, Operation, Remove, Step, TimeField
@@ -153,6 +153,7 @@ __all__ = [
     "Templated",
     "TemplatedText",
     "TimeField",
+    "TimeRange",
     "Unit",
     "VersionedInput",
     "Watermark",

@@ -4,7 +4,8 @@ from datetime import datetime
 from typing import Any
 
 from flowkit.ops import dead_letters
-from flowkit.ops.operating import backfills_of
+from flowkit.ops.replay import idle_runs, post
+from flowkit.ops.side_runs import runs_of
 from flowkit.store import Store, open_store
 from flowkit_editor.flow_text import FlowText
 from flowkit_editor.messages import LETTERS_SHOWN, Letter
@@ -16,20 +17,21 @@ def kept(flow: FlowText, state: str, redactor: Redactor) -> tuple[int, list[Lett
     """The number of stored dead letters, and the oldest of them."""
     name = flow.state_name()
     with _existing(state) as store:
-        total = sum(map(store.count_dead_letters, [name, *backfills_of(store, name)]))
+        total = sum(map(store.count_dead_letters, runs_of(store, name)))
         listed = dead_letters.listed(store, name, limit=LETTERS_SHOWN) if total else []
     return total, [_letter(each, redactor) for each in listed]
 
 
 def post_for_replay(flow: FlowText, state: str, ids: list[str] | None) -> bool:
-    """Returns whether the flow is running somewhere, and so takes them by itself."""
-    graph = flow.draft().check()
+    """Returns whether every run that has letters to take is running, and so takes them itself."""
+    name = flow.state_name()
     with _existing(state) as store:
-        replay = dead_letters.replay(graph, store, graph.name, ids)
+        replay = post(flow.draft(), store, name, ids, resume=True)
         if not replay.posted:
-            reason = next(iter(replay.kept.values()), "there are no dead letters.")
+            kept = replay.refused | replay.undeliverable
+            reason = next(iter(kept.values()), "there are no dead letters.")
             raise Refusal(f"Nothing was replayed: {reason}")
-        return store.running(graph.name)
+        return not idle_runs(store, name)
 
 
 def discard(flow: FlowText, state: str, ids: list[str] | None) -> None:

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import os
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -16,16 +16,15 @@ from flowkit.engine.optimize.passes import AllPasses
 from flowkit.engine.parallel.sharing import OtherProcesses
 from flowkit.engine.run import Run
 from flowkit.engine.state.exits import confirm_exit
+from flowkit.engine.state.history import BACKFILL, RERUN, history_name
 from flowkit.model.graph import Graph
 from flowkit.model.hooks import methods
 from flowkit.model.protocols import Scheduled
+from flowkit.model.recovery import RedoneTick
 from flowkit.store import Store, StoreError, open_store
 from flowkit.values import FlowError, Problem, did_you_mean, duration, instant, zone
 
 log = logging.getLogger("flowkit")
-
-BACKFILL = "@backfill:"
-"""Follows a flow's name in the names of its backfills."""
 
 
 class RunSettings(TypedDict, total=False):
@@ -113,11 +112,13 @@ def launched(
         wishes["duration"] = duration(wishes["duration"])
     clock = Clock()
     if span := settings.get("backfill"):
-        name += f"{BACKFILL}{span[0].isoformat()}/{span[1].isoformat()}"
+        name = wishes.pop("run_name", None) or name + _suffix(span, wishes.get("rerun", ()))
         clock = VirtualClock(span[0])
-        if remark := _why_no_tick(graph, span, settings.get("skip", ())):
+        is_new_backfill = not (wishes.get("rerun") or wishes.get("replay"))
+        if is_new_backfill and (remark := _why_no_tick(graph, span, settings.get("skip", ()))):
             log.warning("%s", remark)
             wishes["skip"] = list(graph.units)  # otherwise a Sink would empty its file
+    wishes.pop("run_name", None)
     if topics and not durable:
         yield new_run(graph, Mode(topics, False, name, None, clock, **wishes))
         return
@@ -145,6 +146,15 @@ def _confirm_exit(location: str, name: str, exit_id: str) -> None:
         log.warning("The exit was not recorded, so the next run will do nothing: %s", error)
 
 
+def _suffix(span: tuple[datetime, datetime], rerun: Sequence[RedoneTick]) -> str:
+    """The same backfill, or a rerun of the same attempts, gets the same name, and so is resumed."""
+    times = "/".join(side.isoformat() for side in span)
+    if not rerun:
+        return BACKFILL + times
+    attempts = b"".join(tick.attempt + tick.time.isoformat().encode() for tick in rerun)
+    return f"{RERUN}{times}/{hashlib.sha256(attempts).hexdigest()[:8]}"
+
+
 def _check(graph: Graph, settings: RunSettings) -> None:
     known = RunSettings.__annotations__
     for unknown in settings.keys() - known.keys():
@@ -160,7 +170,9 @@ def _check(graph: Graph, settings: RunSettings) -> None:
         if not settings.get("dry_run") and name not in settings.get("skip", ())
         for setting, message in methods(unit).launch_problems()
     ]
-    if "@" in (name := settings.get("name") or graph.name) and (name[0] == "@" or BACKFILL in name):
+    if "@" in (name := settings.get("name") or graph.name) and (
+        name[0] == "@" or history_name(name) != name
+    ):
         problems.append(
             Problem("name", f'"{name}" is like the names that flowkit gives. Drop the "@".')
         )

@@ -23,6 +23,7 @@ _MODULES = {
     "history": "history",
     "errors": "errors",
     "send": "send",
+    "rerun": "rerun",
     "trigger": "trigger",
     "pause": "pause",
     "unpause": "unpause",

@@ -8,6 +8,7 @@ from flowkit.engine.mode import Result
 from flowkit.engine.run import Run
 
 _MOST_UNITS = 30
+_MOST_RANGES = 10
 
 
 def summarise(run: Run, result: Result, seconds: float) -> None:
@@ -29,6 +30,14 @@ def summarise(run: Run, result: Result, seconds: float) -> None:
         log.info("Come back at %s.", moment_text(result.next_due))
         if not (mode.durable or mode.dry_run):
             log.warning("No state was kept, so the next --due will not know what it has missed.")
+    for unit, ranges in result.withheld.items():
+        commands = (f"flowkit {_kind(run)} FLOW {x.as_options()}" for x in ranges[:_MOST_RANGES])
+        log.warning(
+            "%s withheld windows that also have ticks outside this %s. To complete them: %s",
+            unit,
+            _kind(run),
+            "; ".join(commands) + "; and more." * (len(ranges) > _MOST_RANGES),
+        )
     advice = 'See them with "flowkit errors".' if mode.durable else "No state keeps them."
     if letters:
         in_all = f", and {kept:,} kept in all" if kept > letters else ""
@@ -41,7 +50,7 @@ def _headline(run: Run, result: Result, seconds: float) -> str:
     mode, previous = run.mode, run.previous
     name = f'"{mode.name}"'
     if mode.backfill:
-        name = f'The backfill of "{run.graph.name}"'
+        name = f'The {_kind(run)} of "{run.graph.name}"'
     took = f"{seconds:,.2f} s"
     if result.held_elsewhere:
         return f"Another process is running {name}, so this one did nothing."
@@ -63,6 +72,10 @@ def _headline(run: Run, result: Result, seconds: float) -> str:
     if mode.due:
         return f"{name} did what was due in {took}."
     return f"{name} stopped after {took}." + (" Run it again to resume." * mode.durable)
+
+
+def _kind(run: Run) -> str:
+    return "rerun" if run.mode.rerun else "backfill"
 
 
 def _table(counts: Mapping[str, Mapping[str, int]]) -> list[str]:

@@ -56,10 +56,10 @@ class Dispatcher:
 
         A dead letter that is replayed has `inherited` parts of its origin.
         """
-        self.drain()
+        if not inherited:  # or a cause that was just opened would end before its events arrive
+            self.drain()
         time = self.mode.clock.flow_time() if self.mode.backfill else None
         origin = Origin((target.unit,), time, **inherited)
-        self.completion.outcomes.reopen(origin.cause)
         singly = target in self._ordered.before_forks
         for part in ([event] for event in events) if singly else [events]:
             self._enqueue(self.nodes[target.unit], target.port, Batch.of(part, origin), 0)

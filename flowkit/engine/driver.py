@@ -238,10 +238,13 @@ class Driver:
         nodes = self.flow.nodes.values()
         return not (self.control_topic.pause.on or any(node.unfinished for node in nodes))
 
+    def _any_dormant(self) -> bool:
+        return any(node.dormant for node in self.flow.nodes.values())
+
     def _may_end(self) -> bool:
         if self.thread_queue.held_open or self.stopping or not self._checkpoints.holds_lease:
             return False
-        if not self._mode.brief:
+        if not self._mode.brief or (self._mode.backfill and not self._any_dormant()):
             return self._has_finished()
         awake = [node for node in self.flow.nodes.values() if not (node.dormant or node.paused)]
         if self._mode.replay:

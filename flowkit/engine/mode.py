@@ -1,13 +1,15 @@
 """What kind of run this is, and what came of it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Literal
 
 from flowkit.engine.clock import Clock
-from flowkit.model.recovery import Redo, RedoneTick
+from flowkit.model.graph import Endpoint, Graph
+from flowkit.model.protocols import Scheduled
+from flowkit.model.recovery import LeftOut, Redo, RedoneTick, TimeRange
 from flowkit.store import Store
 from flowkit.values import Event
 
@@ -35,6 +37,8 @@ class Mode:
     backfill: tuple[datetime, datetime] | None = None
     rerun: Sequence[RedoneTick] = ()
     """The ticks that go in place of those of the `backfill` range, oldest first."""
+    left_out: Mapping[Endpoint, LeftOut] = field(default_factory=dict)
+    """The inputs that lack events in a rerun."""
     force: bool = False
     """Go on with a recovery that a unit would refuse."""
     skip: Collection[str] = ()
@@ -46,10 +50,13 @@ class Mode:
     workers: int | None = None
     cluster: str | None = None
 
-    @property
-    def redo(self) -> Redo | None:
+    def redo(self, graph: Graph) -> Redo | None:
+        if self.backfill is None:
+            return None
+        units = graph.units.items()
+        periodic = (name for name, x in units if isinstance(x, Scheduled) and x.closes_periods())
         kind: Literal["rerun", "backfill"] = "rerun" if self.rerun else "backfill"
-        return self.backfill and Redo(kind, *self.backfill, self.rerun)
+        return Redo(kind, *self.backfill, self.rerun, frozenset(periodic))
 
     @property
     def brief(self) -> bool:
@@ -71,3 +78,5 @@ class Result:
     """For each unit, the events it took (`in`) and gave (by port), and its own counters."""
     held_elsewhere: bool = False
     """Whether nothing was done because another process is running the flow."""
+    withheld: dict[str, list[TimeRange]] = field(default_factory=dict)
+    """For each Window of a backfill or rerun, the ranges that would complete what it left out."""

@@ -23,6 +23,7 @@ from flowkit.engine.state.unit_state import Summary, UnitState
 from flowkit.model.graph import Graph
 from flowkit.model.hooks import defines, methods
 from flowkit.model.protocols import AwaitsTicks, Scheduled
+from flowkit.model.recovery import Redo
 from flowkit.model.state import Span
 from flowkit.model.step import Operation, Step
 from flowkit.model.unit import Unit
@@ -56,6 +57,10 @@ class Worklist:
     calling: dict["Node", None] = field(default_factory=dict)
     rescheduled: dict["Node", None] = field(default_factory=dict)
     """The units whose next due time may have changed."""
+
+    @cached_property
+    def redo(self) -> Redo | None:
+        return self.mode.redo(self.graph)
 
 
 class Port:
@@ -129,6 +134,10 @@ class Alarm(Protocol):
         """Whether input that is still on its way could call it off."""
 
 
+class Reminders(Alarm, Protocol):
+    def cancel(self, key: str) -> None: ...
+
+
 class Calls(Protocol):
     """The events that a calling unit has yet to pass on."""
 
@@ -143,6 +152,7 @@ class Calls(Protocol):
     def hold(self) -> None:
         """From any thread: start no further call before the engine's next turn."""
 
+    def drop_superseded(self) -> None: ...
     def __len__(self) -> int: ...
 
 
@@ -176,7 +186,7 @@ class Node:
         self.wants_pull = False
         self.listening = Listening.NO
         self.alarms: list[Alarm] = []
-        self.reminders: list[Alarm] = []
+        self.reminders: list[Reminders] = []
         """Alarms that fire on time whatever else the unit is waiting for."""
         self.may_emit: Callable[[], bool] | None = None
         self.due: int | None = None

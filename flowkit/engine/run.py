@@ -29,6 +29,7 @@ from flowkit.engine.state.ledger import Ledger
 from flowkit.engine.state.resume import Start, StoodBy, find_start
 from flowkit.engine.units import open_unit, start_units
 from flowkit.model.graph import Endpoint, Graph
+from flowkit.model.recovery import TimeRange
 from flowkit.values import Event, FlowError, Refused, RunError, describe_error, pack, to_datetime
 
 log = logging.getLogger("flowkit")
@@ -168,8 +169,8 @@ class Run:
             self.open_units()
         if not await driver.control_topic.fetch() and start and start.is_over:
             return self._result(finished=True)
-        if mode.redo and not (self.previous or mode.replay or mode.dry_run):
-            Guards(self.flow.work).check_redo(mode.redo)
+        if (redo := self.flow.work.redo) and not (self.previous or mode.replay or mode.dry_run):
+            Guards(self.flow.work).check_redo(redo)
         if self.previous and not (self.previous.finished or mode.replay):
             self._announce_resume(self.previous.flow_time)
         if start and start.lost != set():
@@ -264,7 +265,9 @@ class Run:
             times.append(now // SECOND * SECOND)
         next_due = None if finished or not times else to_datetime(min(times))
         counts = {name: node.counts() for name, node in self.nodes.items()}
-        return Result(finished, self.failures.letters, next_due, counts)
+        withheld = self.checkpoints.record.withheld.items()
+        ranges = {unit: [TimeRange(*each) for each in own] for unit, own in withheld}
+        return Result(finished, self.failures.letters, next_due, counts, withheld=ranges)
 
     async def _close(self) -> None:
         self.driver.stop()

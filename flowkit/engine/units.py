@@ -8,6 +8,7 @@ from flowkit.engine.batch import Origin
 from flowkit.engine.calls.queue import CallQueue
 from flowkit.engine.context import NodeContext
 from flowkit.engine.control.pause import begins_with_its_work
+from flowkit.engine.control.rerun import arm_rerun
 from flowkit.engine.driver import Driver
 from flowkit.engine.errors import Failures, explained
 from flowkit.engine.node import Listening, Node
@@ -110,6 +111,8 @@ def start_units(driver: Driver, previous: Record | None) -> None:
             if "serve" in node.hooks and not clock.virtual:
                 node.listening = Listening.NOW
         node.fed_from_outside = mode.held_open and _is_an_entrance(node)
+    for node in arm_rerun(flow) if not mode.replay else ():
+        node.state.summary.begun = True
     flow.agenda.start()
     flow.completion.start(nodes)
     for node in flow.nodes.values():

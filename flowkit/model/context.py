@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 from flowkit.expressions import Expression, Template
 from flowkit.model.limits import Limits
 from flowkit.model.lines import Lines
-from flowkit.model.recovery import Redo
+from flowkit.model.recovery import LeftOut, Redo, TimeRange
 from flowkit.model.state import Cause, DelayQueue, Queue, Span, Table, Watermark
 from flowkit.values import Event
 
@@ -235,6 +235,21 @@ class ForCauses(Protocol):
         Those of a replay are kept as dead letters. Otherwise the run stops. See `GuardsRecovery`.
         """
 
+    def fed(self, port: str) -> bool:
+        """Whether a link leads to this input."""
+
+    def left_out(self, port: str) -> LeftOut | None:
+        """In a rerun: the events that this input had the first time, and now lacks."""
+
+    def completing_range(self, span: TimeRange, *, by_period: bool) -> TimeRange | None:
+        """In a backfill or rerun that has only some of a span's ticks, a range that has them all.
+
+        With `by_period`, a tick that closes a period counts where that period lies.
+        """
+
+    def note_withheld(self, completing: TimeRange) -> None:
+        """Have the summary name the range that would give a result which was left out."""
+
     def track_ticks(self) -> None:
         """From `open`: have each tick that reaches this unit, or starts here, be its own cause."""
 
@@ -276,6 +291,9 @@ class ForCauses(Protocol):
         """Keep the current cause open, for an event that goes into a table. Store what it gives."""
 
     def release_cause(self, held: bytes | None) -> None: ...
+
+    def is_superseded(self, held: bytes | None) -> bool:
+        """Whether to drop one held event, since a rerun has done its tick again."""
 
     def adopt_cause(self, held: bytes | None) -> bytes | None:
         """Have what is emitted next follow from a held cause. Returns the one that it replaces."""

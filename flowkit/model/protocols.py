@@ -131,6 +131,14 @@ class Scheduled:
         """
         return None
 
+    def tick_from(self, time: datetime, anchor: datetime) -> datetime | None:
+        """The first tick at or after a time, if any. Without a fixed phase, one is at `anchor`."""
+        return None
+
+    def closes_periods(self) -> bool:
+        """Whether each tick stands for the period since the one before it."""
+        return False
+
     def may_tick(self, missed: bool) -> bool:
         """Whether the event that is due can be emitted now. Asked in every turn until it can."""
         return True

@@ -3,11 +3,21 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
 from flowkit.model.state import Cause
 from flowkit.values import Event
+
+
+class TimeRange(NamedTuple):
+    """From `start` to before `end`."""
+
+    start: datetime
+    end: datetime
+
+    def as_options(self) -> str:
+        return f"--from {self.start.isoformat()} --to {self.end.isoformat()}"
 
 
 class RedoneTick(NamedTuple):
@@ -24,19 +34,35 @@ class RedoneTick(NamedTuple):
 
 @dataclass(frozen=True)
 class Redo:
-    """The ticks of a backfill or a rerun, which all lie from `start` to before `end`."""
+    """The ticks of a backfill or a rerun."""
 
     kind: Literal["backfill", "rerun"]
     start: datetime
     end: datetime
     ticks: Sequence[RedoneTick] = ()
     """A rerun's, oldest first. A backfill has every tick of its range."""
+    periodic: frozenset[str] = frozenset()
+    """The schedules whose ticks each close a period, and so are backfilled by that period."""
+
+    def range_of(self, unit: str) -> TimeRange:
+        """Where the times of a unit's ticks lie."""
+        shift = timedelta(microseconds=self.kind == "backfill" and unit in self.periodic)
+        return TimeRange(self.start + shift, self.end + shift)
 
     def covers(self, unit: str, time: datetime) -> bool:
         if self.kind == "backfill":
-            return self.start <= time < self.end
+            start, end = self.range_of(unit)
+            return start <= time < end
         place = bisect_left(self.ticks, (time, unit), key=lambda tick: tick[:2])
         return place < len(self.ticks) and self.ticks[place][:2] == (time, unit)
+
+
+class LeftOut(NamedTuple):
+    """Events that an input had the first time, and lacks in a rerun."""
+
+    reason: str
+    """What they are, and a way out."""
+    entirely: bool
 
 
 class Letter(NamedTuple):
@@ -46,10 +72,14 @@ class Letter(NamedTuple):
     port: str
     event: Event
     cause: Cause | None
+    tick: datetime | None
+    """The time of the schedule's tick that it follows from, if that is known."""
     run_finished: bool
     """Whether the run that made it has finished, and so has closed all its windows and files."""
     of_earlier_run: bool
     """Whether another run of the same name has begun since, so that its state is gone."""
+    reaches: frozenset[str] = frozenset()
+    """The inputs of the unit that is asked which this tick's replayed letters can reach."""
 
 
 class GuardsRecovery:

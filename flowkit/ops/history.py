@@ -77,7 +77,7 @@ class Tick:
 
 class History:
     def __init__(self, graph: Graph, store: Store, name: str) -> None:
-        self._graph, self._index, self._name = graph, store.index(name), name
+        self.graph, self._index, self.name = graph, store.index(name), name
 
     def units(self) -> list[str]:
         """The names under which there are ticks. `Unit.done` has a Scheduler's outcomes."""
@@ -117,7 +117,7 @@ class History:
         nearest.
         """
         self.check_unit(unit)
-        start = as_schedules_read(self._graph, "time", time)
+        start = as_schedules_read(self.graph, "time", time)
         for length in [_MICROSECOND] if start.microsecond else [_MICROSECOND, timedelta(seconds=1)]:
             if ticks := list(self.newest(unit=unit, start=start, end=start + length)):
                 return ticks[::-1]
@@ -125,7 +125,7 @@ class History:
 
     def check_unit(self, unit: str | None) -> None:
         """Refuse a name that is no schedule's and has no ticks."""
-        if unit and not isinstance(self._graph.units.get(unit), Scheduled):
+        if unit and not isinstance(self.graph.units.get(unit), Scheduled):
             names = self.units()
             if unit not in names:
                 listed = f" It has those of: {', '.join(names)}." if names else ""
@@ -148,14 +148,14 @@ class History:
         before, after = self.nearest(time, unit)
         near = [tick.last.time for tick in (before, after) if tick]
         if not near:
-            return f'the history of "{self._name}" has no ticks yet.'
+            return f'the history of "{self.name}" has no ticks yet.'
         message = (
             f"the history has no tick at {time.astimezone(near[0].tzinfo).isoformat()}. "
             f"Nearest: {' and '.join(each.isoformat() for each in near)}."
         )
         if before:
             return message
-        kept = f"It keeps the newest {self._graph.limits.history:,} (limits.history)"
+        kept = f"It keeps the newest {self.graph.limits.history:,} (limits.history)"
         return f'{message} {kept}, and "flowkit backfill" runs earlier ones.'
 
     def log(self, attempt: Attempt) -> TickLog:
@@ -200,7 +200,7 @@ class History:
             return
         sources = [self._singles(unit, low, high), self._in_ranges(unit, low, high)]
         attempts = heapq.merge(*sources, key=_instant, reverse=True)
-        kept = self._graph.limits.history
+        kept = self.graph.limits.history
         for _, same_time in groupby(attempts, _instant):
             for tick in reversed(_as_ticks(unit, same_time)):
                 kept -= 1
@@ -246,12 +246,12 @@ class History:
 
     def _ticks_in(self, key: bytes, cause: Cause, low: int, high: int) -> Iterator[Attempt]:
         """Newest first. A long range is made a block at a time, from the last block needed."""
-        source = self._graph.units.get(cause.unit)
+        source = self.graph.units.get(cause.unit)
         if not isinstance(source, Scheduled) or cause.first is None or cause.first >= high:
             return
         span = to_datetime(cause.first), to_datetime(cause.time)
         ticks_from = partial(source.ticks_in, cause.recipe, *span)
-        blocks = range(max(0, cause.size - self._graph.limits.history), cause.size, _READ_AT_ONCE)
+        blocks = range(max(0, cause.size - self.graph.limits.history), cause.size, _READ_AT_ONCE)
         if cause.time >= high:
             end = bisect_left(blocks, high, key=lambda skip: to_micros(next(ticks_from(skip))[0]))
             blocks = blocks[:end]
@@ -264,7 +264,7 @@ class History:
                     yield Attempt(key, cause, time, event)
 
     def _decoded(self, stored: bytes) -> Cause:
-        return Cause(**self._graph.variables.unpack(stored))
+        return Cause(**self.graph.variables.unpack(stored))
 
 
 def _instant(attempt: Attempt) -> int:

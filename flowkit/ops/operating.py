@@ -7,17 +7,18 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from flowkit.api.launch import BACKFILL
 from flowkit.engine.control.control_topic import control_topic_of, post_event, post_trigger
 from flowkit.engine.control.pause import is_paused, post_pause
 from flowkit.engine.mode import Mode
 from flowkit.engine.node import Node
 from flowkit.engine.run import Run
 from flowkit.engine.state.format import Record, type_name
+from flowkit.engine.state.history import BACKFILL
 from flowkit.model.draft import Draft
 from flowkit.model.graph import Graph
 from flowkit.model.protocols import Scheduled
 from flowkit.ops.history_report import last_ended, open_ticks
+from flowkit.ops.side_runs import runs_of
 from flowkit.store import Store
 from flowkit.values import (
     Event,
@@ -43,7 +44,7 @@ def status(graph: Graph, store: Store, name: str) -> dict[str, Any]:
     record = Record.load(store, name)
     backfills = {each: _backfill(store, each) for each in backfills_of(store, name)}
     facts = {"name": name, "state": store.name, **_standing(store, name, record)}
-    facts["dead_letters"] += sum(each["dead_letters"] for each in backfills.values())
+    facts["dead_letters"] = sum(map(store.count_dead_letters, runs_of(store, name)))
     facts["paused"] = is_paused(store, name)
     facts["mail"] = store.backlog(control_topic_of(name), 0)
     facts["units"] = _units(graph, store, name) if record else {}
@@ -58,11 +59,6 @@ def status(graph: Graph, store: Store, name: str) -> dict[str, Any]:
 def backfills_of(store: Store, name: str) -> list[str]:
     """The names under which a flow's backfills keep their state."""
     return store.flows(name + BACKFILL)
-
-
-def check_resumable(run: Run) -> None:
-    """Raise the FlowError with which the run would refuse to go on. Writes nothing."""
-    Run(run.graph, run.mode).restore()
 
 
 def send(graph: Graph, store: Store, name: str, port: str, event: Event) -> bool:

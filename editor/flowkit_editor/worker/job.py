@@ -14,6 +14,7 @@ from flowkit.engine.run import Run
 from flowkit.engine.state.resume import CannotResume
 from flowkit.model.graph import Endpoint, Graph
 from flowkit.ops.activity import was_resumed
+from flowkit.ops.replay import idle_runs, replaying
 from flowkit.values import FlowError, RunError
 from flowkit_editor.flow_text import FlowText
 from flowkit_editor.messages import Command, Ended, Job, Ready, RunRequest, Started
@@ -50,10 +51,26 @@ def _check_and_run(run: Run, job: Job, channel: Channel) -> Ended:
         if next(commands).verb != "go":
             return Ended("stopped", "Stopped before the start.")
         began = time.monotonic()
+        if run.mode.replay:
+            _replay_side_runs(run, job)
         result = run_to_end(_execute(run, job.request, channel, commands))
     except CannotResume as error:
         return Ended("failed", str(error), "resume", error.obstacles)
     return _summary(result, time.monotonic() - began)
+
+
+def _replay_side_runs(main: Run, job: Job) -> None:
+    """The letters of a backfill or a rerun go back into its own state, which is not shown."""
+    store, name, settings = (
+        main.mode.store,
+        main.mode.name,
+        RunSettings(state=job.state, resume=True),
+    )
+    for other in (each for each in idle_runs(store, name) if each != name):
+        with replaying(
+            FlowText(Path(job.path), job.request.text).draft(), store, name, other, settings
+        ) as run:
+            run_to_end(run.execute())
 
 
 async def _execute(

@@ -4,17 +4,16 @@ from typing import Any
 
 import click
 
-from flowkit.api.launch import RunSettings, launched
+from flowkit.api.launch import RunSettings
 from flowkit.cli import options
 from flowkit.cli.exits import Exit
 from flowkit.cli.logs import log
 from flowkit.cli.running import execute
 from flowkit.cli.stored import Stored, opened
 from flowkit.cli.text import bold, counted, dim, print_json, printable
-from flowkit.model.graph import Graph
 from flowkit.ops import dead_letters
-from flowkit.ops.operating import check_resumable
-from flowkit.values import to_text
+from flowkit.ops.replay import idle_runs, post, replaying
+from flowkit.values import Refused, to_text
 
 _LONGEST_LINE = 300
 _MOST_REASONS = 10
@@ -29,6 +28,7 @@ _MOST_REASONS = 10
 @options.state
 @options.name
 @options.resume
+@options.force
 @options.quiet
 @options.log_format
 def command(
@@ -40,13 +40,14 @@ def command(
     state: str | None,
     name: str | None,
     resume: bool,
+    force: bool,
 ) -> Exit:
     """List, replay or discard dead letters: those with these ids, or all."""
     if replay + discard + as_json > 1:
         raise click.UsageError("choose one of --replay, --discard and --json.")
     with opened(path, state, name) as flow:
         if replay:
-            return _replay(flow, ids or None, resume)
+            return _replay(flow, ids or None, resume=resume, force=force)
         if discard:
             count = dead_letters.discard(flow.store, flow.name, ids or None)
             log.info("Discarded %s.", counted(count, "dead letter"))
@@ -62,31 +63,37 @@ def command(
     return Exit.DONE
 
 
-def _replay(flow: Stored, ids: tuple[str, ...] | None, resume: bool) -> Exit:
-    """The process that holds the flow has its secrets. If there is none, this one needs them."""
+def _replay(flow: Stored, ids: tuple[str, ...] | None, *, resume: bool, force: bool) -> Exit:
     if not (ids or dead_letters.listed(flow.store, flow.name, limit=1)):
         log.info("There is nothing to replay.")
-    elif flow.store.running(flow.name):
-        posted = _post(flow, flow.draft.check(offline=True), ids)
-        log.info("Handed %s to the running flow.", counted(posted, "dead letter"))
-    else:
-        settings = RunSettings(state=flow.location, name=flow.name, resume=resume)
-        with launched(flow.draft.check(), settings, replay=True) as run:
-            # Check before posting, or the next run would carry out a replay that was refused.
-            check_resumable(run)
-            if posted := _post(flow, run.graph, ids):
-                log.info("Replaying %s.", counted(posted, "dead letter"))
-                return execute([run])
-    return Exit.DONE
+        return Exit.DONE
+    replay = post(flow.draft, flow.store, flow.name, ids, resume=resume, force=force)
+    for line in _reasons(replay.undeliverable):
+        log.warning("%s", line)
+    idle = idle_runs(flow.store, flow.name) if replay.posted else []
+    if replay.posted:
+        letters = counted(replay.posted, "dead letter")
+        log.info("Replaying %s." if idle else "Handed %s to the running flow.", letters)
+    code = Exit.DONE
+    for name in idle:
+        settings = RunSettings(state=flow.location, resume=resume, force=force)
+        with replaying(flow.draft, flow.store, flow.name, name, settings) as run:
+            code = max(code, execute([run]))
+    if replay.refused:
+        raise Refused("\n".join([*_reasons(replay.refused), "--force replays anyway."]))
+    return code
 
 
-def _post(flow: Stored, graph: Graph, ids: tuple[str, ...] | None) -> int:
-    posted, kept = dead_letters.replay(graph, flow.store, flow.name, ids)
-    for number, reason in list(kept.items())[:_MOST_REASONS]:
-        log.warning("Dead letter %s stays: %s", number, reason)
-    if len(kept) > _MOST_REASONS:
-        log.warning("So do %s more.", f"{len(kept) - _MOST_REASONS:,}")
-    return posted
+def _reasons(kept: dict[str, str]) -> Iterator[str]:
+    """Letters with the same reason share a line."""
+    ids: dict[str, list[str]] = {}
+    for id_, reason in kept.items():
+        ids.setdefault(reason, []).append(id_)
+    for reason, (first, *others) in list(ids.items())[:_MOST_REASONS]:
+        alike = f" (and {len(others):,} more)" if others else ""
+        yield f"Dead letter {first}{alike} stays: {reason}"
+    if rest := sum(map(len, list(ids.values())[_MOST_REASONS:])):
+        yield f"So do {rest:,} more."
 
 
 def _lines(letter: dict[str, Any], *, in_full: bool) -> Iterator[str]:

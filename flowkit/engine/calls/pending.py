@@ -19,6 +19,8 @@ class Phase(Enum):
     FAILED = auto()
     SKIPPED = auto()
     DRY_RUN = auto()
+    SUPERSEDED = auto()
+    """Dropped while it waited, since a rerun has done its tick again."""
 
 
 _UNDER_WAY = (Phase.WAITING, Phase.RUNNING)

@@ -138,6 +138,20 @@ class CallQueue:
         self._waiting.calls.clear()
         self._release_finished(in_time_order=False)
 
+    def drop_superseded(self) -> None:
+        """Give up the calls that are waiting, and of which a rerun has done every event."""
+        ledger, name = self._work.ledger, self._node.name
+        with self._waiting.lock:
+            for call in self._in_order:
+                causes = (origin.cause for origin, count in call.runs for _ in range(count))
+                if call.phase is Phase.WAITING and all(ledger.drops(x, name) for x in causes):
+                    self._note_retry(call, waits=False)
+                    call.phase = Phase.SUPERSEDED
+                    self._slots[:] = [slot for slot in self._slots if slot.call is not call]
+                    with suppress(ValueError):
+                        self._waiting.calls.remove(call)
+        self._release_finished(in_time_order=False)
+
     def _flush(self) -> None:
         if self._flow.mode.durable:
             for _, call in self._in_order.unsaved().values():
@@ -228,7 +242,7 @@ class CallQueue:
             elif call.phase is Phase.DRY_RUN:
                 for event in events:
                     self._guarded(unit.rehearse, event)
-            else:
+            elif call.phase is not Phase.SUPERSEDED:
                 hook = unit.give_up if call.phase is Phase.FAILED else unit.deliver
                 for event in events:
                     self._guarded(hook, event, call.outcome)

@@ -33,11 +33,20 @@ class _Incoming(NamedTuple):
     letter: int | None = None
     """The id of the flow's own dead letter that this replays."""
     cause: bytes | None = None
+    force: bool = False
 
 
 class _Trigger(NamedTuple):
     unit: str
     time: int
+
+
+class _Superseded(NamedTuple):
+    cause: bytes
+    mended: bool
+
+
+_Request = _Incoming | _Trigger | _Superseded
 
 
 def post_trigger(store: Store, name: str, unit: str, time: int) -> None:
@@ -51,18 +60,14 @@ def post_event(store: Store, name: str, target: Endpoint, event: Event) -> None:
     _post(store, name, events=[_Incoming(str(target), Variables().conceal(event))])
 
 
-def post_letters(store: Store, name: str, letters: Iterable[DeadLetter]) -> None:
-    """Leave the events of another instance's dead letters for the units that failed."""
-    _post(
-        store,
-        name,
-        events=[_from_letter(each)._replace(letter=None, cause=None) for each in letters],
-    )
-
-
-def post_replay(store: Store, name: str, letter_ids: Iterable[int]) -> None:
+def post_replay(store: Store, name: str, letter_ids: Iterable[int], *, force: bool) -> None:
     """Ask a flow to hand some of its dead letters back to the units that failed."""
-    _post(store, name, replay=list(letter_ids))
+    _post(store, name, replay=list(letter_ids), force=force)
+
+
+def post_superseded(store: Store, name: str, causes: Iterable[bytes], *, mended: bool) -> None:
+    """Tell a run that a rerun has done the ticks of these causes again."""
+    _post(store, name, superseded=[_Superseded(cause, mended) for cause in causes])
 
 
 def post_discarded(store: Store, name: str, count: int) -> None:
@@ -80,7 +85,7 @@ class ControlTopic:
         self._checkpoints = flow.work.checkpoints
         self._topic = control_topic_of(flow.mode.name)
         self._last_fetched = self._last_delivered = 0
-        self._fetched: list[_Incoming | _Trigger] = []
+        self._fetched: list[_Request] = []
         self.pause = Pause(flow)
         self._replayed: set[int] = set()
         self._looking = asyncio.Lock()
@@ -111,6 +116,9 @@ class ControlTopic:
         for incoming in fetched:
             if isinstance(incoming, _Trigger):
                 self._trigger(*incoming)
+            elif isinstance(incoming, _Superseded):
+                self._flow.completion.outcomes.supersede(incoming.cause, mended=incoming.mended)
+                self._flow.drain()
             else:
                 self._deliver(incoming)
         self._checkpoints.next.consumed.append((self._topic, self._last_delivered))
@@ -143,16 +151,18 @@ class ControlTopic:
             return
         if incoming.letter is not None:
             self._replayed.add(incoming.letter)
+            flow.drain()
             flow.failures.resolve(incoming.letter, incoming.cause, event)
+            flow.completion.outcomes.reopen(incoming.cause, force=incoming.force)
         failed_at = target.unit if incoming.cause else ""
         flow.inject(
             target, [event], cause=incoming.cause, failed_at=failed_at, place=incoming.place
         )
 
-    def _read(self) -> tuple[list[_Incoming | _Trigger], int, int]:
+    def _read(self) -> tuple[list[_Request], int, int]:
         """The new events, how many letters were discarded, and the id of the last message."""
         store, name = self._flow.mode.store, self._flow.mode.name
-        events: list[_Incoming | _Trigger] = []
+        events: list[_Request] = []
         discarded, last = 0, self._last_fetched
         while messages := store.messages(self._topic, last, _MESSAGES_AT_ONCE):
             last = messages[-1].id
@@ -161,12 +171,21 @@ class ControlTopic:
                 events += [_Incoming(*each) for each in body.get("events", ())]
                 events += [_Trigger(*each) for each in body.get("triggers", ())]
                 if ids := body.get("replay"):
-                    events += [_from_letter(it) for it in store.dead_letters(name, ids) if it.port]
+                    letters = (each for each in store.dead_letters(name, ids) if each.port)
+                    events += [
+                        _from_letter(each, force=body.get("force", False)) for each in letters
+                    ]
+                events += [_Superseded(*each) for each in body.get("superseded", ())]
         return events, discarded, last
 
 
-def _from_letter(letter: DeadLetter) -> _Incoming:
+def _from_letter(letter: DeadLetter, *, force: bool) -> _Incoming:
     failure = read_failure(letter)
     return _Incoming(
-        f"{letter.unit}.{letter.port}", failure.event, failure.place, letter.id, failure.cause
+        f"{letter.unit}.{letter.port}",
+        failure.event,
+        failure.place,
+        letter.id,
+        failure.cause,
+        force,
     )

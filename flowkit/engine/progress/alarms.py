@@ -30,7 +30,10 @@ class TimerAlarm:
         self._timers = timers = node.state.timers(name)
         self.next_due, self.span = timers.earliest, timers.span
         self.waits_for_backlog = timers.next_has_key
-        (node.reminders if aside else node.alarms).append(self)
+        if aside:
+            node.reminders.append(self)
+        else:
+            node.alarms.append(self)
 
     def set(self, at: datetime, timer: Timer) -> None:
         micros = to_micros(at)
@@ -62,6 +65,8 @@ class TimerAlarm:
             held = timer.origin or node.own_origin
             time = None if self._aside else clock.time_if_missed(at)
             node.hold(held, -1, timed=True)
+            if timer.origin and node.work.ledger.drops(held.cause, node.name):
+                continue
             node.origin = held if held.time == time else held._replace(time=time)
             self._on_due(timer)
         node.origin = node.own_origin

@@ -60,13 +60,28 @@ class Outcomes:
         at, start = to_micros(last), to_micros(first)
         return self._ledger.begin(unit, at, first=start, size=size, recipe=recipe, **facts)
 
-    def reopen(self, key: bytes | None) -> None:
+    def reopen(self, key: bytes | None, *, force: bool) -> None:
         """Before a replay: have the Barriers that turned the tick away look at it again."""
         if cause := self._ledger.change(key):
-            cause.ended, cause.replayed = None, True
+            cause.ended, cause.replayed, cause.forced = None, True, force
             for barrier in self._barriers(cause.unit):
                 if not (cause.barriers.get(barrier.name) or barrier.name in cause.holds):
                     self._ledger.hold(key, barrier.name, 1, timed=True)
+
+    def supersede(self, key: bytes, *, mended: bool) -> None:
+        """After a rerun: have a cause's held events dropped, and nothing more said of its tick."""
+        if (cause := self._ledger.change(key)) is None:
+            return
+        for barrier in self._barriers(cause.unit):
+            if barrier.name in cause.holds:
+                self._ledger.hold(key, barrier.name, -1, timed=True)
+        cause.superseded = dict(cause.holds)
+        if mended and (node := self._nodes.get(cause.unit)):
+            for reminders in node.reminders:
+                reminders.cancel(key.hex())
+        for name in cause.superseded:
+            if (node := self._nodes.get(name)) and node.calls:
+                node.calls.drop_superseded()
 
     def _units_reached(self, name: str) -> set[str]:
         unit, _, port = name.partition(".")
@@ -116,9 +131,12 @@ class Outcomes:
     def _report(self, key: bytes, cause: Cause) -> None:
         was, cause.reported = cause.reported, cause.state
         node = self._nodes.get(cause.unit)
-        if node and isinstance(node.unit, Scheduled) and cause.event is not None:
+        told = cause.event is not None and cause.superseded is None
+        if node and isinstance(node.unit, Scheduled) and told:
             ended_well = was in ("ok", "handled")
             if cause.state != "skipped" and not (ended_well and cause.state != "failed"):
                 seconds = ((cause.ended or cause.started) - cause.started) / 1e6
-                report = partial(node.unit.tick_ended, key.hex(), cause.event, cause.state, seconds)
+                report = partial(
+                    node.unit.tick_ended, key.hex(), cause.event or {}, cause.state, seconds
+                )
                 node.act(report, None)

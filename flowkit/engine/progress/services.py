@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import is_dataclass
 from datetime import datetime
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from flowkit.engine.batch import Origin
@@ -14,12 +14,15 @@ from flowkit.engine.extensions import Workers
 from flowkit.engine.node import Node, Port
 from flowkit.engine.progress.alarms import ScheduleAlarm, TimerAlarm
 from flowkit.engine.progress.completion import Completion
+from flowkit.engine.progress.coverage import Coverage
 from flowkit.engine.progress.log_capture import LogWriter
 from flowkit.engine.progress.watermark import EventWatermark, FlowWatermark
 from flowkit.engine.state.queue import Codec, DurableQueue
 from flowkit.engine.state.releases import last_released, read_released
 from flowkit.engine.state.timers import Timer
+from flowkit.model.graph import Endpoint
 from flowkit.model.protocols import Scheduled
+from flowkit.model.recovery import LeftOut, TimeRange
 from flowkit.model.state import Cause, DelayQueue, Queue, Span, Watermark
 from flowkit.values import Event, did_you_mean, to_datetime
 
@@ -35,7 +38,7 @@ class ProgressServices:
         self._node, self._completion, self._failures = node, completion, failures
         self._outcomes, self._ledger = completion.outcomes, node.work.ledger
         self.name = node.name
-        self.redo, self.force = node.work.mode.redo, node.work.mode.force
+        self.redo = node.work.redo
         self._queues: dict[str, Any] = {}
         self._timers: TimerAlarm | None = None
         self._schedule: ScheduleAlarm | None = None
@@ -160,6 +163,27 @@ class ProgressServices:
     def refuse(self, port: str, events: list[Event], reason: str) -> None:
         self._failures.refuse(self._node, port, events, reason)
 
+    @property
+    def force(self) -> bool:
+        cause = self._ledger.get(self._origin().cause)
+        return self._node.work.mode.force or bool(cause and cause.forced)
+
+    def fed(self, port: str) -> bool:
+        return any(x.target.port == port for x in self._node.work.graph.arriving[self.name])
+
+    def left_out(self, port: str) -> LeftOut | None:
+        return self._node.work.mode.left_out.get(Endpoint(self.name, port))
+
+    def completing_range(self, span: TimeRange, *, by_period: bool) -> TimeRange | None:
+        return self._coverage.completing(span, by_period=by_period) if self._coverage else None
+
+    @cached_property
+    def _coverage(self) -> Coverage | None:
+        return Coverage(self._node, self.redo) if self.redo else None
+
+    def note_withheld(self, completing: TimeRange) -> None:
+        self._node.work.checkpoints.record.note_withheld(self.name, *completing)
+
     def track_ticks(self) -> None:
         self._outcomes.tracking.add(self.name)
 
@@ -207,6 +231,9 @@ class ProgressServices:
 
     def release_cause(self, held: bytes | None) -> None:
         self._ledger.hold(held, self.name, -1, timed=True)
+
+    def is_superseded(self, held: bytes | None) -> bool:
+        return self._ledger.drops(held, self.name)
 
     def adopt_cause(self, held: bytes | None) -> bytes | None:
         origin = self._node.origin

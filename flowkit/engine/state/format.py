@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any
 
 from flowkit.engine.mode import Mode
@@ -35,6 +36,11 @@ class Record:
     """How many of each unit's ticks have ended since its oldest were last deleted."""
     open_ticks: dict[str, int] = field(default_factory=dict)
     """How many of each unit's ticks this run has begun and not ended."""
+    launched: float = 0
+    """When the run began by the machine's clock, in seconds. Older dead letters are not its own."""
+    skip: list[str] = field(default_factory=list)
+    withheld: dict[str, list[list[datetime]]] = field(default_factory=dict)
+    """For each unit, the ranges that would complete the results which it left out."""
     version: int = 1
     """The format of this flow's rows. The flows of one store are migrated one by one."""
     exit_id: str = ""
@@ -45,6 +51,13 @@ class Record:
         variables, overridden = dict(graph.variables.values), list(graph.overrides)
         fingerprint = _fingerprint(graph)
         return cls(fingerprint, False, variables, overridden, now, now, version=FORMAT_VERSION)
+
+    def note_withheld(self, unit: str, start: datetime, end: datetime) -> None:
+        ranges = self.withheld.setdefault(unit, [])
+        if ranges and start <= ranges[-1][1]:
+            ranges[-1] = [min(start, ranges[-1][0]), max(end, ranges[-1][1])]
+        else:
+            ranges.append([start, end])
 
     @classmethod
     def load(cls, store: Store, name: str) -> "Record | None":

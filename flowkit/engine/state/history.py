@@ -25,7 +25,8 @@ SINGLE, RANGE, FAILED, OPEN = b"h", b"r", b"f", b"o"
 LOG, LOG_GROWTH, RELEASED = b"l", b"g", b"e"
 END = b"\xff" * 9
 """Added to a prefix, it gives a key above all that start with it."""
-_SIDE_RUNS = ("@backfill:", "@rerun:")
+BACKFILL, RERUN = "@backfill:", "@rerun:"
+"""These follow a flow's name in the names of its backfills and reruns."""
 
 
 @dataclass(eq=False)
@@ -72,6 +73,10 @@ class Cause:
     barriers: dict[str, bool] = field(default_factory=dict)
     """The Barriers that have dealt with it, and whether for good."""
     replayed: bool = False
+    forced: bool = False
+    """Whether that replay was made with `--force`."""
+    superseded: dict[str, int] | None = None
+    """After a rerun of its tick: how many of the events that it then held each unit must drop."""
     reported: str = ""
     """The last outcome that its unit was told of."""
     unreleased: list[int] | None = None
@@ -104,7 +109,7 @@ def _is_at(time: datetime, micros: int) -> bool:
 
 def history_name(run: str) -> str:
     """The name of the flow whose index has the history of a live run, a backfill or a rerun."""
-    for mark in _SIDE_RUNS:
+    for mark in (BACKFILL, RERUN):
         run = run.partition(mark)[0]
     return run
 

@@ -129,6 +129,15 @@ class Ledger:
                 cause.errors.append([unit, exception, message[:_LONGEST_ERROR]])
         return cause
 
+    def drops(self, key: bytes | None, unit: str) -> bool:
+        """Whether a unit must drop an event that it has held, since a rerun has taken its place."""
+        cause = self.get(key)
+        if not (cause and cause.superseded and cause.superseded.get(unit)):
+            return False
+        self.change(key)
+        cause.superseded[unit] -= 1
+        return True
+
     def settle(self, key: bytes, cause: Cause) -> None:
         """Work out a cause's state. No event of it may be on its way."""
         taking_turns = sum(cause.holds.values()) - cause.timed_holds

@@ -1,5 +1,6 @@
 """Decides whether a stored run is resumed, begun anew or refused, and loads its state."""
 
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -76,6 +77,7 @@ def find_start(
 
 def _find_start(graph: Graph, mode: Mode, small_only: bool, stood_by: StoodBy | None) -> Start:
     record = Record.begin(graph, mode.clock.flow_time())
+    record.launched, record.skip = time.time(), list(mode.skip)
     start = Start(record, Checkpoint(b"", clear=True, cleared=[TIMERS]))
     old = None if mode.fresh and not stood_by else Record.load(mode.store, mode.name)
     if mode.fresh or (old and old.version < FORMAT_VERSION):  # dead letters outlive their run
@@ -108,6 +110,7 @@ def _find_start(graph: Graph, mode: Mode, small_only: bool, stood_by: StoodBy | 
             raise CannotResume(mode.name, obstacles)
     if mode.replay:  # the next run must still notice any edit
         start.record = record = replace(old, version=FORMAT_VERSION)
+    record.launched, record.withheld = old.launched, old.withheld
     record.started, record.dead_letters, record.finished = old.started, old.dead_letters, False
     start.previous, start.units, start.lost = old, kept, units.keys() - kept.keys()
     if old.version == FORMAT_VERSION:

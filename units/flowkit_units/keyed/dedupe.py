@@ -3,11 +3,12 @@ from typing import Any
 
 from flowkit import Duration, Edit, Event, FieldName
 from flowkit_units.keyed.expiring import Expiring
+from flowkit_units.keyed.remembering import Remembering
 from flowkit_units.keys import short_key, short_key_function
 from flowkit_units.lists import listed
 
 
-class Dedupe(Expiring):
+class Dedupe(Expiring, Remembering):
     """Pass on the first event with each key. Its repeats leave by `duplicate`."""
 
     key: list[FieldName] | FieldName | None = None

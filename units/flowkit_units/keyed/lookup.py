@@ -5,11 +5,12 @@ from flowkit import Edit, Event, FieldName, RunError, Stateful, Table, did_you_m
 from flowkit_units.files.reading.settings import ReadsFiles
 from flowkit_units.files.reading.whole_file import read_rows
 from flowkit_units.keyed.combining import combined
+from flowkit_units.keyed.remembering import Remembering
 from flowkit_units.keys import short_key, short_key_function
 from flowkit_units.lists import listed
 
 
-class Lookup(ReadsFiles, Stateful):
+class Lookup(ReadsFiles, Remembering, Stateful):
     """Add to each event the fields of the row that has its key. Without one it leaves by `missing`.
 
     Rows come from a file, and from events on `update`, each of which replaces its key's row.
@@ -28,6 +29,7 @@ class Lookup(ReadsFiles, Stateful):
 
     outputs = ("out", "missing")
     needs_clock = False
+    remembers = ("update", "remove")
 
     def problems(self) -> Iterable[tuple[str, str]]:
         yield from super().problems()

@@ -10,8 +10,8 @@ from flowkit import (
     MakesFields,
     Stateful,
     Templated,
-    Unit,
 )
+from flowkit_units.keyed.remembering import Remembering
 from flowkit_units.keys import short_key_function
 from flowkit_units.lists import listed
 from flowkit_units.micros import length
@@ -19,7 +19,7 @@ from flowkit_units.micros import length
 _SIMPLE = frozenset({int, float, str, bool, type(None)})
 
 
-class Reducer(Unit, Stateful):
+class Reducer(Remembering, Stateful):
     """Keep running values for each key, and pass each event on with them added.
 
     An event on `get` leaves by `current` with its key's values. One on `reset` forgets them.

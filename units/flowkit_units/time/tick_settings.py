@@ -1,7 +1,7 @@
 """The settings that Scheduler and Generator share."""
 
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
 from flowkit import (
@@ -110,6 +110,19 @@ class TickSettings(Unit, VersionedInput):
         if after and after < end + shift:
             return None
         return [tick for tick in (timetable.before(start + shift, anchor), after) if tick]
+
+    def tick_from(self, time: datetime, anchor: datetime) -> datetime | None:
+        shift = MICROSECOND if self.previous_field else timedelta()
+        if self.start is not None:
+            anchor = self.read_instant(self.start)
+            time = max(time, anchor + shift)
+        chunks = self.timetable().chunks(time, self.alignment() or anchor)
+        tick = next((times[0].astimezone(UTC) for times, _ in chunks), None)
+        ended = tick and self.end is not None and tick >= self.read_instant(self.end) + shift
+        return None if ended else tick
+
+    def closes_periods(self) -> bool:
+        return bool(self.previous_field)
 
     def read_instant(self, value: object) -> datetime:
         return instant(value, zone(self.timezone))

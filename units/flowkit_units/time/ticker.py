@@ -119,9 +119,10 @@ class Ticker(TickOutcomes):
         if self.ctx.backfill:
             if self.ctx.durable:
                 check_storable(event)
-            self._queue[0].fields = event
-            self._queue.save(0)
-            self.ctx.wake()
+            if self._queue:  # a rerun has no series
+                self._queue[0].fields = event
+                self._queue.save(0)
+                self.ctx.wake()
             return
         request = self._request(event, self._start_in(event))
         if (end := self._end_in(event)) is not None:

@@ -5,11 +5,12 @@ pane, however many windows overlap there, and panes are put together when a wind
 """
 
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from datetime import UTC
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from flowkit import EARLIEST, LATEST, Table
+from flowkit import EARLIEST, LATEST, Table, TimeRange
 from flowkit_units.keys import joint_identity
 from flowkit_units.micros import check_writable, moment
 from flowkit_units.window.grid import Grid
@@ -30,8 +31,11 @@ class Pane(NamedTuple):
 
 
 class AlignedWindows(Windows):
+    grid: Grid
+    withholds: Callable[[TimeRange], bool] | None = None
+
     def _restore(self) -> None:
-        self._grid = Grid(self.layout.size, self.layout.slide, self.zone, local=self.layout.local)
+        self.grid = Grid(self.layout.size, self.layout.slide, self.zone, local=self.layout.local)
         self._panes: dict[int, Pane] = {}
         self._numbers: list[int] = []
         self.cells: dict[int, Table[Cell]] = {}
@@ -52,7 +56,7 @@ class AlignedWindows(Windows):
     def add(self, at: int, key: Sequence[Any], states: list[Any]) -> bool:
         pane = self.latest
         if pane is None or not pane.start <= at < pane.end:
-            number = self._grid.pane_at(at)
+            number = self.grid.pane_at(at)
             pane = self._panes.get(number) or self._new_pane(number)
         mark = self._watermark.mark
         if pane.closes <= mark:
@@ -73,10 +77,10 @@ class AlignedWindows(Windows):
         return True
 
     def end_of(self, at: int) -> int:
-        return self._grid.end(self._grid.windows_over(self._grid.pane_at(at))[-1])
+        return self.grid.end(self.grid.windows_over(self.grid.pane_at(at))[-1])
 
     def next_end(self) -> int | None:
-        return self._grid.end(self._next_window()) if self._numbers else None
+        return self.grid.end(self._next_window()) if self._numbers else None
 
     def emit(self, mark: int, most: int) -> None:
         while most > 0 and self.any_closed(mark):
@@ -84,7 +88,7 @@ class AlignedWindows(Windows):
             most -= self._emit_keys(most)
             if self._done == len(self._keys):
                 self._window, self._done, self._keys = self._window + 1, 0, []
-                self._drop_panes_before(self._grid.panes_of(self._window).start)
+                self._drop_panes_before(self.grid.panes_of(self._window).start)
 
     def flush(self) -> None:
         if self._positions.get("") != (position := [self._window, self._done]):
@@ -93,12 +97,12 @@ class AlignedWindows(Windows):
     def _leave_closed_windows(self, pane: Pane, mark: int) -> None:
         """Be done with a pane's closed windows, so that its next event is only in the others."""
         self.emit(mark, LATEST)
-        windows = self._grid.windows_over(pane.number)
-        first_open = windows[bisect_right(windows, mark, key=self._grid.end)]
+        windows = self.grid.windows_over(pane.number)
+        first_open = windows[bisect_right(windows, mark, key=self.grid.end)]
         self._window = max(self._window, first_open)
 
     def _new_pane(self, number: int) -> Pane:
-        grid = self._grid
+        grid = self.grid
         windows = grid.windows_over(number)
         expires = grid.end(windows[-1])
         check_writable(grid.start(windows[0]))
@@ -119,16 +123,18 @@ class AlignedWindows(Windows):
         return self.held - sum(len(self.cells[pane.number]) for pane in over)
 
     def _next_window(self) -> int:
-        return max(self._window, self._grid.windows_over(self._numbers[0]).start)
+        return max(self._window, self.grid.windows_over(self._numbers[0]).start)
 
     def _emit_keys(self, most: int) -> int:
-        grid, window = self._grid, self._window
+        grid, window = self.grid, self._window
         numbers = self._numbers[: bisect_left(self._numbers, grid.panes_of(window).stop)]
         parts = [self.cells[number].entries for number in numbers]
         self._keys = self._keys or in_order(parts[0] if len(parts) == 1 else set().union(*parts))
         start, end = moment(grid.start(window), self.zone), moment(grid.end(window), self.zone)
         keys = self._keys[self._done : self._done + most]
-        if len(parts) == 1:
+        if self.withholds and self.withholds(TimeRange(start.astimezone(UTC), end.astimezone(UTC))):
+            self._ctx.count("withheld", len(keys))
+        elif len(parts) == 1:
             self._emit(start, end, zip(map(parts[0].__getitem__, keys)))
         else:
             self._emit(start, end, ([part[key] for part in parts if key in part] for key in keys))

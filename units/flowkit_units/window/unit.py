@@ -12,9 +12,12 @@ from flowkit import (
     Expression,
     Feed,
     FieldName,
+    GuardsRecovery,
+    Letter,
     MakesFields,
     Operation,
     Positive,
+    Redo,
     Stateful,
     Step,
     Table,
@@ -29,13 +32,14 @@ from flowkit_units.window.counted import CountedWindows
 from flowkit_units.window.fast_path import FastPath
 from flowkit_units.window.formulas import check_formula
 from flowkit_units.window.grid import differs_from_epoch
+from flowkit_units.window.recovery import PartialWindows, closed_window, partial_rerun
 from flowkit_units.window.sessions import Sessions
 from flowkit_units.window.windows import Layout, Windows
 
 _EMITTED_AT_ONCE = 2048
 
 
-class Window(Step, Stateful):
+class Window(Step, Stateful, GuardsRecovery):
     """Group events by key and time, and emit one event of aggregates for each group.
 
     It has the key fields, `start`, `end` and the aggregates. A window closes once the events' own
@@ -130,6 +134,7 @@ class Window(Step, Stateful):
         self._arrival: int | None = None
         """The flow time of the batch that is being added, once it has had an event."""
         self._behind = self._explained = self._has_decimals = False
+        self._partial = self.ctx.redo and PartialWindows(self.ctx, self.ctx.redo)
         self._build(Layout(**saved) if saved else self._layout)
         self.ctx.holds_events(lambda: self._windows.span(), reorders=False)
 
@@ -162,6 +167,8 @@ class Window(Step, Stateful):
         else:
             kind = Sessions if layout.gap else AlignedWindows
             self._windows = kind(ctx, layout, self._watermark)
+        if self._partial and isinstance(self._windows, AlignedWindows):
+            self._windows.withholds = self._partial.withholds
 
     def _idle(self) -> int | None:
         applies = not self.count or "idle" in self.given_settings()
@@ -177,6 +184,15 @@ class Window(Step, Stateful):
         self.ctx.wake()
         self._build(self._layout)
         self.begin()
+
+    def replay_obstacle(self, letter: Letter) -> str | None:
+        return closed_window(letter, self._windows, self._watermark, self.time_field)
+
+    def redo_obstacle(self, redo: Redo) -> str | None:
+        if grid := self._windows.grid:
+            return partial_rerun(self.ctx, grid, redo)
+        lack = self.ctx.left_out("in")
+        return lack and lack.reason
 
     # Taking events
 
@@ -214,6 +230,8 @@ class Window(Step, Stateful):
         if not self.time_field:
             time = moment(self._arrival)
         at = EARLIEST if self.count and time is None else micros(time, windows.zone)
+        if self._partial:
+            self._partial.note(at)
         states = windows.aggregates.lift(values[keys:], 0 if self.count else at)
         if watermark.on_trial and watermark.retract(at):
             windows.close_all()

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from flowkit import EARLIEST, LATEST, Context, Event, Watermark, check_fits, zone
 from flowkit_units.window.aggregates import Aggregates
+from flowkit_units.window.grid import Grid
 
 Cell = list[Any]
 """What is kept for one key: the aggregates' states, the key's values, and perhaps more."""
@@ -29,6 +30,9 @@ class Layout(NamedTuple):
 
 class Windows(ABC):
     """The windows that have not been emitted yet."""
+
+    grid: Grid | None = None
+    """Where windows begin and end, if that is the same for every key."""
 
     def __init__(self, ctx: Context, layout: Layout, watermark: Watermark) -> None:
         self.layout = layout

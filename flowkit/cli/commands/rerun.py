@@ -1,0 +1,56 @@
+from pathlib import Path
+from typing import Any, cast
+
+import click
+
+from flowkit.api.launch import RunSettings
+from flowkit.cli import options
+from flowkit.cli.exits import Exit
+from flowkit.cli.logs import log
+from flowkit.cli.running import execute
+from flowkit.cli.stored import opened
+from flowkit.ops.rerun import Choice, rerunning
+
+
+@click.command("rerun")
+@options.flow
+@click.argument("times", metavar="[TIME]...", nargs=-1)
+@click.option("--failed", is_flag=True, help="Only the ticks that failed.")
+@click.option("--from", "start", metavar="INSTANT", help="The ticks from this time on.")
+@click.option("--to", "end", metavar="INSTANT", help="The ticks before this time.")
+@click.option("--unit", metavar="UNIT", help="Only this unit's ticks.")
+@click.option("--skip", metavar="UNIT", multiple=True, help="Mute a unit. May be repeated.")
+@options.variables
+@options.state
+@options.name
+@options.resume
+@options.force
+@options.dry_run
+@options.quiet
+@options.log_format
+def command(
+    path: Path,
+    times: tuple[str, ...],
+    failed: bool,
+    start: str | None,
+    end: str | None,
+    unit: str | None,
+    variables: dict[str, str],
+    state: str | None,
+    name: str | None,
+    **flags: Any,
+) -> Exit:
+    """Run ticks of the history again, through the flow as it is now.
+
+    A rerun has state of its own, and repeats calls that had succeeded. When it has finished, the
+    ticks' earlier dead letters and held events are dropped. The same command resumes it.
+    """
+    with opened(path, state, name) as flow:
+        flow.draft.overrides = dict(variables)
+        settings = RunSettings(state=flow.location) | cast("RunSettings", flags)
+        choice = Choice(times, start, end, failed, unit)
+        with rerunning(flow.draft, flow.store, flow.name, choice, settings) as run:
+            if run:
+                return execute([run])
+    log.info("No tick has failed, so there is nothing to run again.")
+    return Exit.DONE
