@@ -5,7 +5,7 @@ from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
-from flowkit.values import Event, instant, zone
+from flowkit.values import Event, Headers, instant, zone
 
 _IMMUTABLE = frozenset({type(None), bool, int, float, str, date, timedelta, Decimal})
 
@@ -13,7 +13,7 @@ _IMMUTABLE = frozenset({type(None), bool, int, float, str, date, timedelta, Deci
 def copied(value: Any) -> Any:
     """The value with no dict or list shared, and a fixed offset on each datetime."""
     if isinstance(value, dict):
-        copy = dict(value)
+        copy = Headers(value) if type(value) is Headers else dict(value)
         for key, item in value.items():
             if type(item) not in _IMMUTABLE:
                 copy[key] = copied(item)

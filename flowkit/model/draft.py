@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -250,8 +251,8 @@ def _as_type_of_default(name: str, value: Any, defaults: Mapping[str, Any]) -> A
         parsed = from_json(value.lower() if isinstance(default, bool) else value)
     except ValueError:
         parsed = None
-    if type(default) is float and type(parsed) is int:
-        return float(parsed)
+    if type(default) in (float, Decimal) and type(parsed) in (int, float, Decimal):
+        return float(parsed) if type(parsed) is int else parsed
     if type(parsed) is not type(default):
         raise ValueError(f'"{value}" is not {wanted}, as its default is.')
     return parsed
@@ -261,6 +262,7 @@ _VARIABLE_TYPES = {
     bool: "true or false",
     int: "a whole number",
     float: "a number",
+    Decimal: "a number",
     list: "a JSON list",
     dict: "a JSON object",
 }

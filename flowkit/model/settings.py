@@ -6,6 +6,7 @@ import inspect
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, ClassVar, Literal, Union, get_args, get_origin, get_type_hints
@@ -184,7 +185,7 @@ class SettingsReader:
             return _choose(value, get_args(annotation))
         if isinstance(value, os.PathLike):
             value = os.fspath(value)
-        if self._from_variable and annotation is str and type(value) in (int, float):
+        if self._from_variable and annotation is str and type(value) in (int, float, Decimal):
             value = to_text(value)  # as it would be inside a longer text
         if type(value) is float and value.is_integer() and annotation is not Any:
             value = int(value)  # some programs write every number with a point
@@ -201,8 +202,8 @@ class SettingsReader:
         if kind != "expression":
             value = self._read_plain(bare, value)
             reads_clock = Template(value, self.variables).reads_clock
-        elif isinstance(value, str | int | float | None):
-            value = value if isinstance(value, str) else repr(value)
+        elif isinstance(value, str | int | float | Decimal | None):
+            value = str(value)
             reads_clock = Expression(value, self.variables).reads_clock
         else:
             raise ValueError(f"{_shown(value)} is not an expression. Write it as a string.")

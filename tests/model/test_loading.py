@@ -10,6 +10,7 @@ from flowkit import Flow, FlowError, unit_class
 from flowkit.model.flow_file import draft_from
 from flowkit.model.registry import registered_units
 from flowkit.model.settings import settings_of
+from flowkit.testing import Bench
 from flowkit_units import Map, Scheduler, Tick
 from tests.parts import Echo, Relay, collect, flow_of, write_flow
 
@@ -264,3 +265,13 @@ def test_a_setting_that_is_a_float_takes_a_long_number(tmp_path):
 def test_a_number_past_any_range_is_refused(tmp_path):
     with pytest.raises(FlowError, match="too large an exponent"):
         Flow.load(write_flow(tmp_path, '{"variables": {"A": 1e99999999999999999999}}'))
+
+
+@pytest.mark.parametrize("default", ["0.5", "0.333333333333333333333"])
+@pytest.mark.parametrize("given", [0.25, Decimal("0.666666666666666666666")])
+def test_a_long_number_can_be_an_expression_or_a_variable(tmp_path, default, given):
+    units = '{"Set": {"type": "Map", "set": {"bare": 1e-400, "rate": "#{RATE}"}}}'
+    path = write_flow(tmp_path, f'{{"variables": {{"RATE": {default}}}, "units": {units}}}')
+    with Bench(Flow.load(path, variables={"RATE": str(given)})) as bench:
+        bench.send("Set.in", {})
+        assert bench.take("Set.out") == [{"bare": Decimal("1e-400"), "rate": given}]

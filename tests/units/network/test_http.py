@@ -11,7 +11,7 @@ from aiohttp import web
 
 from flowkit import FlowError, to_json
 from flowkit.testing import Bench
-from flowkit_units import Delay, Http, Map, Tick
+from flowkit_units import Delay, Function, Http, Map, Tick
 from tests.cli.helpers import chain, cli, mapping
 from tests.parts import flow_of
 
@@ -492,3 +492,12 @@ def test_only_the_chosen_statuses_are_retried(serve, statuses, retried, paging):
 def test_a_status_that_is_no_failure_cannot_be_retried(status):
     with pytest.raises(FlowError, match="retry_statuses"):
         Bench(Http(url="http://127.0.0.1", retry_statuses=[status]))
+
+
+def test_a_function_finds_headers_in_any_letter_case_and_passes_them_on(serve):
+    server = serve(lambda request: web.Response(headers={"ETag": "v1"}))
+    read = Function(call=lambda event: event | {"tag": event["result"]["headers"]["ETag"]})
+    with Bench(flow_of("Get -> Read", Get=Http(url=server.url), Read=read)) as bench:
+        bench.send("Get.in", {})
+        [event] = bench.take("Read.out")
+    assert event["tag"] == event["result"]["headers"]["ETAG"] == "v1"
