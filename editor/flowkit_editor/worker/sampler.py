@@ -13,7 +13,8 @@ from functools import partial
 from reactivex.abc import DisposableBase
 
 from flowkit.engine.run import Run
-from flowkit.model.graph import Endpoint
+from flowkit.model.graph import Endpoint, Graph
+from flowkit.model.protocols import Scheduled
 from flowkit.ops.activity import sent_by
 from flowkit.values import Event
 from flowkit_editor.messages import SAMPLES_SHOWN, Sample
@@ -29,6 +30,13 @@ _SECONDS_A_BACKFILL_WAITS = 0.05
 that rarely emits is not waited for any longer."""
 
 
+def _is_made_on_demand(graph: Graph, output: Endpoint) -> bool:
+    """A schedule reports outcomes only if something takes them, which a mere look must not do."""
+    is_outcome = output.port in ("done", "failed", "overdue")
+    is_linked = any(link.source == output for link in graph.leaving[output.unit])
+    return is_outcome and isinstance(graph.units[output.unit], Scheduled) and not is_linked
+
+
 class Sampler:
     def __init__(self, run: Run, redactor: Redactor) -> None:
         self.wanted: set[str] = set()
@@ -39,6 +47,7 @@ class Sampler:
             f"{name}.{port}": Endpoint(name, port)
             for name, unit in run.graph.units.items()
             for port in unit.output_ports()
+            if not _is_made_on_demand(run.graph, Endpoint(name, port))
         }
         self._counts = dict.fromkeys(self._outputs, 0)
         self._taps: dict[str, DisposableBase] = {}

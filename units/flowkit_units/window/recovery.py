@@ -3,7 +3,7 @@
 from contextlib import suppress
 from datetime import datetime
 
-from flowkit import Context, Letter, Redo, Refused, TimeRange, Watermark
+from flowkit import EARLIEST, Context, Letter, Redo, Refused, TimeRange, Watermark
 from flowkit_units.micros import micros, moment
 from flowkit_units.window.grid import Grid
 from flowkit_units.window.windows import Windows
@@ -47,7 +47,9 @@ def partial_rerun(ctx: Context, grid: Grid, redo: Redo) -> str | None:
 def closed_window(
     letter: Letter, windows: Windows, watermark: Watermark, time_field: str | None
 ) -> str | None:
-    if not (letter.run_finished or _has_closed(letter, windows, watermark, time_field)):
+    had_events = letter.of_earlier_run or watermark.mark > EARLIEST
+    all_closed = letter.run_finished and had_events
+    if not (all_closed or _has_closed(letter, windows, watermark, time_field)):
         return None
     head = "the event's window has closed, so a replay would give it a result of its own."
     if letter.cause is None:
