@@ -68,7 +68,7 @@ def test_a_unit_that_starts_by_itself_is_run_again(tmp_path):
     flow = Breakable(tmp_path, "Go -> Fetch -> Save", Go=go, Fetch=FETCH, Save=SAVE)
     flow("run", broken={1}, code=1)
     flow("rerun", "--failed")
-    assert (counters(flow), flow.letters(), attempts(flow)) == ([1], [], {None: ["failed", "ok"]})
+    assert (counters(flow), flow.letters(), attempts(flow)) == ([1], [], {1: ["failed", "ok"]})
 
 
 def test_other_sources_stay_quiet_unless_they_fill_a_lookup(tmp_path):
