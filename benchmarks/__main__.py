@@ -8,12 +8,16 @@ import click
 
 import flowkit
 import flowkit_units
+from benchmarks.history import history, outcomes
 from benchmarks.races import RACES, Setup
 from benchmarks.scale import checkpoints, jobs
 from benchmarks.sql import sqlite_rows
 from benchmarks.wide import wide
 
-BY_NAME = {each.__name__: each for each in (*RACES, sqlite_rows, jobs, checkpoints, wide)}
+BY_NAME = {
+    each.__name__: each
+    for each in (*RACES, outcomes, history, sqlite_rows, jobs, checkpoints, wide)
+}
 
 
 @click.command()

@@ -138,3 +138,10 @@ def test_tests_are_chosen_by_name(tmp_path):
     assert "1 passed, 1 failed" in cli("test", flow, code=1).stdout
     assert "1 passed, 0 failed" in cli("test", flow, "-k", "B").stdout
     cli("test", flow, "-k", "c", code=2)
+
+
+def test_a_wrong_outcome_fails_a_history_step(tmp_path):
+    steps = [{"advance": "1m"}, {"history": [{"state": "ok"}, {"state": "failed"}]}]
+    every = {"type": "Scheduler", "cron": "* * * * *"}
+    flow = write_flow(tmp_path, {"units": {"Every": every}, "tests": [{"steps": steps}]})
+    assert '#2 state: expected "failed", got "ok"' in cli("test", flow, code=1).stdout

@@ -213,6 +213,10 @@ def test_metrics_and_health_are_served(tmp_path, free_port):
     assert values["flowkit_queue_depth", "Bad", None] >= 0
     assert values["flowkit_checkpoint_age_seconds", None, None] >= 0
     assert values["flowkit_active", None, None] == 1
+    ended = {s.labels["state"]: s.value for s in samples if s.name == "flowkit_ticks_total"}
+    assert ended["failed"] >= 1 and (ended["ok"], ended["handled"]) == (0, 0)
+    assert values["flowkit_tick_duration_seconds_count", "Every", None] == ended["failed"]
+    assert values["flowkit_tick_duration_seconds_sum", "Every", None] > 0
 
 
 def test_metrics_count_what_workers_did(tmp_path, free_port):

@@ -137,6 +137,19 @@ def test_ddeutil_previews_the_next_runs(flowkit):
     ]
 
 
+def test_ddeutil_is_released_by_each_tick_of_a_scheduled_flow(folder, flowkit):
+    upstream = "ddeutil_schedules.json", "--name", "orders"
+    ticks = []
+    for _ in range(2):
+        flowkit("trigger", *upstream)
+        ticks += flowkit("run", *upstream, "--due")
+        flowkit("run", "ddeutil_release.json", "--due")
+    assert len(ticks) >= 2
+    assert written(folder, "released.jsonl") == [
+        {"flow": "orders", "time": x["time"]} for x in ticks
+    ]
+
+
 def test_ddeutil_is_released_by_any_upstream_flow(folder, flowkit):
     for upstream in ("customers", "unrelated", "orders"):
         flowkit("run", "ddeutil_upstream.json", "--name", upstream)

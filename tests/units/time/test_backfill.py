@@ -71,6 +71,25 @@ def test_time_downstream_is_that_of_the_tick():
     assert minutes(backfilled(flow, "Stamp.out"), "seen") == [1.5, 2.5, 3.5, 4.5]
 
 
+@pytest.mark.parametrize("backfill", [None, (minute(0), minute(50))])
+def test_progress_counts_the_ticks_that_have_ended_and_not_those_queued(backfill):
+    opened, reports = [], []
+
+    class Watched(Generator):
+        def open(self):
+            super().open()
+            opened.append(self)
+
+    class Watching(Echo):
+        async def perform(self, event):
+            reports.append(opened[-1].progress())
+            return event
+
+    every = Watched(every="1m", start=minute(0), end=minute(50))
+    flow_of("Every -> Call", Every=every, Call=Watching()).run(backfill=backfill)
+    assert reports == [(done, 50) for done in range(50)]
+
+
 @pytest.mark.parametrize("backfill", [None, (minute(0), minute(5000))])
 def test_progress_counts_up_to_the_size_of_the_backlog(backfill):
     reports = []
