@@ -70,7 +70,9 @@ class NodeContext(ProgressServices):
         return self._port(port).wanted
 
     def now(self) -> datetime:
-        time = self._origin().time
+        time = self._node.origin.time
+        if self._node.calls is not None and (slot := current_slot.get(None)):
+            time = self._driver.calls[self._node].time_of(slot.call)
         return self.time_of_event() or (
             self._mode.clock.now() if time is None else to_datetime(time)
         )

@@ -84,6 +84,11 @@ class Dispatcher:
             for node in rescheduled:
                 self.agenda.book(node)
 
+    def see_through(self, time: int | None) -> bool:
+        """Drain after a piece of work, and tell the units for which it has completed something."""
+        self.drain()
+        return self.completion.notify(self.drain, time)
+
     def _deliver(self, node: Node, port: str, batch: Batch) -> None:
         handle, live_only = node.handlers[port], node in self.agenda.live_only
         for origin, events in batch.parts():

@@ -48,6 +48,7 @@ class Driver:
 
     def stop(self, grace: float = SECONDS_FOR_CALLS_TO_END) -> None:
         self._deadline = min(time.monotonic() + grace, self._deadline or math.inf)
+        self.flow.completion.stopped = True
         for task in self.listeners:
             task.cancel()
 
@@ -131,14 +132,13 @@ class Driver:
         may_start = checkpoints.holds_lease and not (self.stopping and self._mode.durable)
         for node in [each for each in self._work.calling if not each.dormant]:
             busy |= self.calls[node].advance(may_start=may_start, stopping=self.stopping)
-        if not self.stopping:
-            busy |= flow.completion.notify(flow.drain)
+        busy |= flow.see_through(None)
         self._turn_waiters.release()
         return busy or self._sleeper.nudged
 
     def _pull_sources(self) -> bool:
         pulled, ahead = False, []
-        for node in list(self._work.ready):
+        for node in sorted(self._work.ready, key=lambda each: self.flow.graph.order[each.name]):
             if node not in self.pulls:  # a schedule that has yet to say when it is next due
                 self._pull(node)
             elif node.has_room() and not node.paused:
@@ -147,7 +147,7 @@ class Driver:
                 else:
                     self._pull(node)
                     pulled = True
-        if ahead and not pulled and all(queue.stalled for queue in self.busy_calls()):
+        if ahead and not pulled and all(queue.awaits_others for queue in self.busy_calls()):
             self._pull(ahead[0])  # those that it would wait for are not moving
             return True
         return pulled
@@ -160,7 +160,7 @@ class Driver:
         else:
             node.wants_pull = False
         node.reschedule()
-        self.flow.drain()
+        self.flow.see_through(time_of_work)
 
     def _take_batch(self, node: Node) -> None:
         node.wants_pull = False
@@ -182,7 +182,7 @@ class Driver:
                 if (at := alarm.next_due()) is not None and at <= until:
                     alarm.fire(until)
             node.reschedule()
-            self.flow.drain()
+            self.flow.see_through(self._clock.time_if_missed(due))
             fired = True
         return fired
 
@@ -211,8 +211,9 @@ class Driver:
         if not isinstance(clock, VirtualClock) or not self.sources_may_go:
             return False
         if self._mode.backfill:  # timers may reach past the end of the range
-            due = min(filter(None, (node.due for node in work.nodes.values())), default=None)
-            if work.calling or work.ready or due is None or due <= clock.horizon():
+            times = [x.work_time for x in (*work.calling, *work.ready)]
+            due = max(times, key=lambda x: x or 0) if times else self._next_timer()
+            if due is None or due <= clock.horizon():
                 return False
             clock.fix_horizon(due)
             return True
@@ -225,6 +226,9 @@ class Driver:
             return False
         clock.advance_to(due)
         return True
+
+    def _next_timer(self) -> int | None:
+        return min(filter(None, (node.due for node in self._work.nodes.values())), default=None)
 
     # Ending
 

@@ -149,6 +149,13 @@ class Calls(Protocol):
     def stalled(self) -> bool:
         """Whether nothing will happen before a retry."""
 
+    @property
+    def needs_room(self) -> bool:
+        """Whether the oldest has many results, which leave only while there is room downstream."""
+
+    def was_waiting_at(self, time: int) -> bool:
+        """Whether a call whose result has left would, in a live run, still be here at this time."""
+
     def hold(self) -> None:
         """From any thread: start no further call before the engine's next turn."""
 
@@ -323,13 +330,13 @@ class Node:
         """Whether the queues downstream let this unit emit."""
         if self.may_emit and not self.may_emit():
             return False
-        full = [node for node in self._queues_downstream if node.full]
+        full = [node for node in self.queues_downstream if node.full]
         if full and self.full:  # two full queues on one cycle must not wait for each other
             return self.work.graph.upstream(self.name).issuperset(node.name for node in full)
         return not full
 
     @cached_property
-    def _queues_downstream(self) -> list["Node"]:
+    def queues_downstream(self) -> list["Node"]:
         graph = self.work.graph
         names = (graph.downstream(self.name) | graph.alert_branch) - {self.name}
         return [node for node in map(self.work.nodes.__getitem__, names) if node.has_queue]

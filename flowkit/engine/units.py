@@ -127,9 +127,10 @@ def start_units(driver: Driver, previous: Record | None) -> None:
     driver.control_topic.pause.catch_up()
     flow.drain()
     if previous and not mode.backfill:
-        flow.agenda.hold_timers_for_backlog()
-        for node, calls in driver.calls.items():
-            if calls and flow.agenda.has_missed_work(node):
+        pending = {node: calls for node, calls in driver.calls.items() if calls}
+        flow.agenda.hold_timers_for_backlog({x for x in pending if pending[x].was_cut_short})
+        for node, calls in pending.items():
+            if calls.missed_a_retry or flow.agenda.has_missed_work(node):
                 calls.count_as_missed(previous.flow_time)
     if not mode.replay:
         endless = mode.held_open or any(node.methods.endless() for node in flow.nodes.values())

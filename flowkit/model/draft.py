@@ -107,6 +107,11 @@ class _Checker:
         if not UNIT_NAME.fullmatch(name):
             rule = "a unit's name is a letter, then letters, digits or underscores."
             self.problems.append(Problem(f'unit "{name}"', rule))
+        cls: type = type(written)
+        if misdeclared := misdeclared_hooks(cls):
+            self.problems += [Problem(name, message) for message in misdeclared]
+            self.unreadable.add(name)
+            return written
         given, known = written.given_settings(), len(self.problems)
         settings = self.reader.read_all(type(written), given, name)
         blamed = {_setting_of(problem) for problem in self.problems[known:]}
@@ -116,11 +121,7 @@ class _Checker:
         settings |= {key: defaults[key] for key in blamed & excused & defaults.keys()}
         unit = written.with_attributes(**settings)
         hooks = methods(unit)
-        cls: type = type(unit)
-        if misdeclared := misdeclared_hooks(cls):
-            self.problems += [Problem(name, message) for message in misdeclared]
-            self.unreadable.add(name)
-        elif blamed or excused:
+        if blamed or excused:
             self._check_what_remains(name, unit, blamed)
         else:
             self.problems += self._located(name, [*hooks.problems(), *self._own_problems(unit)])

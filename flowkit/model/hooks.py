@@ -9,6 +9,9 @@ U = TypeVar("U")
 
 _FRAMEWORK = "flowkit.model."
 """Starts the module names of the base classes, which give every hook a default."""
+_RESERVED = {"given_settings", "with_attributes", "input_ports", "output_ports", "call_problems"}
+_RESERVED |= {"seconds_between_calls", "seconds_per_attempt"}
+"""Methods that are called on the unit itself, so that no setting can share their names."""
 
 
 def methods(unit: U) -> U:
@@ -38,8 +41,11 @@ def handlers_of(cls: type) -> dict[str, str]:
 
 @functools.cache
 def misdeclared_hooks(cls: type) -> list[str]:
-    """A message for each method that has a hook's name, and cannot be called as that hook is."""
-    messages = []
+    """A message for each method that cannot be called as its hook is, and each reserved name."""
+    messages = [
+        f'flowkit uses the name "{name}" itself. Give {cls.__name__}.{name} another name.'
+        for name in sorted(_hidden_methods(cls) & _RESERVED)
+    ]
     for base in cls.__mro__:
         for name in _methods_in(base) if base.__module__.startswith(_FRAMEWORK) else ():
             own = vars(_owners(cls)[name])[name]

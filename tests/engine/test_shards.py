@@ -106,6 +106,7 @@ def test_files_give_the_same_output_failures_and_counts(tmp_path, spread, caplog
     assert not any("a shard failed" in message for message in caplog.messages)
 
 
+@pytest.mark.optimized
 def test_a_backfill_gives_the_same_ticks_to_the_rest_of_the_flow(tmp_path, spread):
     def flow(name):
         return flow_in(
@@ -120,6 +121,7 @@ def test_a_backfill_gives_the_same_ticks_to_the_rest_of_the_flow(tmp_path, sprea
     assert outcome(flow("spread"), **spread) == outcome(flow("alone"), workers=1)
 
 
+@pytest.mark.optimized
 @pytest.mark.parametrize(("parallel", "elsewhere"), [(None, True), (False, False)])
 def test_asking_for_workers_moves_functions_there(tmp_path, spread, parallel, elsewhere):
     flow = flow_in(tmp_path, "A -> B", A=ticks(200), B=Function(call="where", parallel=parallel))
@@ -138,7 +140,7 @@ def test_jobs_run_on_workers_and_fail_as_they_would_here(tmp_path, spread):
     assert (letter["counter"], letter["exception"]) == (3, "KeyError")
 
 
-@pytest.mark.parametrize("kind", [Function, Job])
+@pytest.mark.parametrize("kind", [pytest.param(Function, marks=pytest.mark.optimized), Job])
 def test_a_killed_worker_loses_nothing(tmp_path, kind):
     flow = flow_in(tmp_path, "A -> B", A=ticks(1000), B=kind(call="die_once"))
     seen = collect(flow, "B")
@@ -147,6 +149,7 @@ def test_a_killed_worker_loses_nothing(tmp_path, kind):
     assert [event["counter"] for event in seen] == list(range(1000))
 
 
+@pytest.mark.optimized
 def test_a_killed_dask_worker_loses_nothing(tmp_path):
     pytest.importorskip("distributed")
     flow = flow_in(tmp_path, "A -> B", A=ticks(1000), B=Function(call="die_once"))

@@ -92,7 +92,7 @@ class Attempts:
             call.phase, call.outcome = Phase.FAILED, error
         else:
             wait = round(retry.seconds_before(call.attempts) * SECOND)
-            call.seconds += wait / SECOND
+            call.seconds += max(wait, self.paused_until - self._clock.real_time()) / SECOND
             call.phase, call.not_before = Phase.WAITING, self._clock.real_time() + wait
 
     def _pause(self, length: timedelta | None) -> None:

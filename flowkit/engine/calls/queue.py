@@ -11,6 +11,7 @@ from flowkit.engine.calls.attempts import Attempts
 from flowkit.engine.calls.pending import PendingCall, Phase
 from flowkit.engine.calls.slots import Slot, WaitQueue
 from flowkit.engine.calls.spool import Spool
+from flowkit.engine.calls.timeline import Timeline
 from flowkit.engine.clock import SECOND
 from flowkit.engine.dispatch import Dispatcher
 from flowkit.engine.node import Node
@@ -39,8 +40,7 @@ class CallQueue:
         )
         self._slots: list[Slot] = []
         self._size = 0
-        self._last_time: int | None = None
-        """The flow time of the last result that was catching up."""
+        self._timeline = Timeline(self._unit.concurrency, self._pace.get("timeline", []))
         self.running = 0
         self.next_start: int | None = None
         """The real time for which the next attempt is waiting."""
@@ -62,15 +62,37 @@ class CallQueue:
 
     @property
     def time(self) -> int | None:
-        call = self._in_order[0]
-        arrived, took = call.runs[0][0].time, round(call.seconds * SECOND)
-        if arrived is None:
-            return None
-        last = arrived if self._last_time is None else self._last_time
-        alone = self._unit.concurrency == 1
-        return self._clock.time_if_missed(
-            max(arrived, last) + took if alone else max(arrived + took, last)
-        )
+        time = self._timeline.result_time(self._in_order[0])
+        return None if time is None else self._clock.time_if_missed(time)
+
+    @property
+    def needs_room(self) -> bool:
+        return isinstance(self._in_order[0].outcome, Spool)
+
+    @property
+    def awaits_others(self) -> bool:
+        """Whether nothing will happen before a retry, or before earlier work elsewhere is done."""
+        done = self._in_order[0].finished or self.needs_room
+        return self.stalled or (done and not self._may_release())
+
+    @property
+    def was_cut_short(self) -> bool:
+        """After a resume: whether a live attempt was under way, so that its end is unknown."""
+        head = self._in_order[0]
+        return head.runs[0][0].time is None and not head.attempts
+
+    @property
+    def missed_a_retry(self) -> bool:
+        head = self._in_order[0]
+        return bool(head.attempts) and self._earliest_start(head) < self._clock.real_time()
+
+    def time_of(self, call: PendingCall) -> int | None:
+        """When a missed call's current attempt would have been made in a live run."""
+        time = self._timeline.end_of(call)
+        return time and self._clock.time_if_missed(max(time, call.runs[-1][0].time or time))
+
+    def was_waiting_at(self, time: int) -> bool:
+        return self._timeline.was_waiting_at(time)
 
     def spools(self) -> list[Spool]:
         return [call.outcome for call in self._in_order if isinstance(call.outcome, Spool)]
@@ -103,7 +125,11 @@ class CallQueue:
             if call.runs[0][0].time is None:
                 self._in_order.save(index)  # after another kill, `down_since` would be later
                 call.runs = [(origin._replace(time=down_since), n) for origin, n in call.runs]
-                call.seconds = max(0, call.not_before - down_since) / SECOND
+                start = self._earliest_start(call) if call.attempts else down_since
+                call.seconds = max(0, start - down_since) / SECOND
+
+    def _earliest_start(self, call: PendingCall) -> int:
+        return max(call.not_before, self._attempts.paused_until)
 
     def advance(self, *, may_start: bool, stopping: bool) -> bool:
         """Pass on what has finished and start what may. Returns whether there is more to do."""
@@ -153,6 +179,8 @@ class CallQueue:
         self._release_finished(in_time_order=False)
 
     def _flush(self) -> None:
+        if (timeline := self._timeline.stored()) != self._pace.get("timeline", []):
+            self._pace.put("timeline", timeline)
         if self._flow.mode.durable:
             for _, call in self._in_order.unsaved().values():
                 if isinstance(call.outcome, Spool):
@@ -222,11 +250,14 @@ class CallQueue:
         """Deliver results before removing their calls, or a watermark could pass them first."""
         self._node.origin = self._node.own_origin
         self._node.touch()
-        self._last_time = time
         self._flow.drain()
+        if finished:
+            left = self._clock.flow_time() if time is None else time
+            self._timeline.note_result(self._in_order[0], left)
         for _ in range(finished):
             self._size -= len(self._in_order[0].events)
             self._in_order.discard_first()
+        self._flow.see_through(time)
         self._work.nudge()  # there may be room now
 
     def _release(self, call: PendingCall, time: int | None) -> None:
@@ -266,7 +297,7 @@ class CallQueue:
             call.passed_on += len(events)
             self._in_order.save(0)
             self._node.ports[self._unit.outputs[0]].emit(events, origin)
-            self._see_through(self._last_time, 0)
+            self._see_through(time, 0)
         if not events or spool.path is None:
             self._node.origin = origin
             self._guarded(self._unit.streamed, call.events[0], spool.count)

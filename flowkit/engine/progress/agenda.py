@@ -18,6 +18,7 @@ from flowkit.engine.clock import SECOND
 from flowkit.engine.node import Node, Worklist
 from flowkit.engine.progress.completion import Completion
 from flowkit.engine.progress.fence import Fence, backlog_stages
+from flowkit.engine.progress.upstream import takes_outside_input
 from flowkit.engine.state.timer_heap import TimerHeap
 from flowkit.model.graph import Link, reachable
 from flowkit.model.protocols import Scheduled
@@ -123,13 +124,20 @@ class Agenda:
 
     # After a resume
 
-    def hold_timers_for_backlog(self) -> None:
-        for node in self._work.nodes.values():
-            if any(
-                each.next_due() is not None and each.waits_for_backlog() for each in node.alarms
-            ):
-                self._fences[node] = Fence(backlog_stages(self._completion.upstream(node).nodes))
-                self._mark_awaiting(node, True)
+    def hold_timers_for_backlog(self, cut_short: set[Node]) -> None:
+        """`cut_short` are the units whose calls were under way when the flow went down.
+
+        Other calls are not waited for here. Their times are known, so they simply take their turn.
+        """
+        nodes = self._work.nodes.values()
+        starts = {node.name for node in nodes if node in cut_short or _may_have_backlog(node)}
+        passed_through = starts | reachable(starts, self._onward)
+        for node in nodes:
+            if any(x.next_due() is not None and x.waits_for_backlog() for x in node.alarms):
+                before = self._completion.upstream(node).nodes
+                if stages := backlog_stages(x for x in before if x.name in passed_through):
+                    self._fences[node] = Fence(stages)
+                    self._mark_awaiting(node, True)
 
     def has_missed_work(self, node: Node) -> bool:
         """Whether an alarm in the unit's group came due while the flow was down."""
@@ -217,7 +225,7 @@ class Agenda:
     def _earliest_rival(self, node: Node) -> int | None:
         """The time of the earliest missed call or backlog whose events could meet this unit's."""
         times = (
-            time
+            _once_there_is_room(other, time)
             for other in self.groups[node].workers
             if (time := other.work_time) is not None
             and (other is not node or node.calls is None)
@@ -258,6 +266,22 @@ class Agenda:
 def is_timed(node: Node) -> bool:
     """Whether a unit does anything at a flow time, other than being pulled again."""
     return len(node.alarms) > ("pull" in node.hooks)
+
+
+def _once_there_is_room(node: Node, time: int) -> int:
+    """When work that is due at `time` can go on, as a full queue downstream holds it back.
+
+    Without this, a full queue's oldest result could wait for the very work that waits for it.
+    """
+    if (node.calls is not None and not node.calls.needs_room) or node.has_room():
+        return time
+    return max([time, *(x.work_time or time for x in node.queues_downstream if x.full)])
+
+
+def _may_have_backlog(node: Node) -> bool:
+    """Whether a unit that makes no calls has, or may find outside, events that are yet to leave."""
+    holds_some = node.calls is None and (any(node.queues) or "committed" in node.hooks)
+    return holds_some or takes_outside_input(node)
 
 
 def _is_scheduled(node: Node) -> bool:

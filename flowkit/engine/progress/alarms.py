@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from datetime import datetime
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
@@ -10,6 +10,7 @@ from flowkit.engine.batch import Origin
 from flowkit.engine.clock import SECOND
 from flowkit.engine.extensions import Workers
 from flowkit.engine.node import Node
+from flowkit.engine.progress.agenda import is_timed
 from flowkit.engine.state.timers import Timer
 from flowkit.model.protocols import Scheduled
 from flowkit.values import Event, check_fits, to_datetime, to_micros
@@ -142,8 +143,14 @@ class ScheduleAlarm:
         finally:
             self.until = None
         self.forget(changed=False)
-        if missed is None:  # other schedules may be due now, so finding the next event can wait
-            self._node.wake(None)
+        if missed is None and not self._feeds_a_timed_unit:
+            self._node.wake(None)  # other schedules may be due now, so finding the next can wait
+
+    @cached_property
+    def _feeds_a_timed_unit(self) -> bool:
+        """Such a unit must know at once whether more is to come, as it does in a catch-up."""
+        work = self._node.work
+        return any(is_timed(work.nodes[name]) for name in work.graph.downstream(self._node.name))
 
     def _share(self, until: int) -> bool:
         """Have workers make the events. That pays only if no other unit's turn comes between."""

@@ -24,6 +24,8 @@ class Completion:
         self._watching: dict[tuple[Node, str], int] = {}
         """For each unit's `caught_up` and `finish`, how much input it had had at the last call."""
         self._waits: list[_EarlierEvents] = []
+        self.stopped = False
+        """Once the run is stopping, its sources are silent although their input has not ended."""
 
     def upstream(self, node: Node) -> Upstream:
         if node not in self._upstream:
@@ -62,35 +64,42 @@ class Completion:
         self._event_time = [x for x in self.watermarks.values() if isinstance(x, EventWatermark)]
         self._downstream_watermarks.clear()
 
-    def notify(self, drain: Callable[[], None]) -> bool:
-        """Call the hooks whose time has come, earlier units first, and say if there were any."""
+    def notify(self, drain: Callable[[], None], time: int | None) -> bool:
+        """Call the hooks whose time has come, earlier units first, and say if there were any.
+
+        `time` is that of the missed work which has just been done, and so has brought this about.
+        """
         called = False
-        for acted in self._due():
+        for acted in () if self.stopped else self._due(time):
             if acted:
                 drain()
                 called = True
         return called
 
-    def _due(self) -> Iterator[bool]:
-        yield from (watermark.pass_fences() for watermark in self._event_time)
+    def _due(self, time: int | None) -> Iterator[bool]:
+        yield from (watermark.pass_fences(time) for watermark in self._event_time)
         yield from (wait.advance() for wait in self._waits)
         for (node, hook), received in self._watching.items():
             if received < node.received:
                 upstream = self.upstream(node)
                 if upstream.ended if hook == "finish" else upstream.at_rest:
                     self._watching[node, hook] = node.received
-                    node.act(getattr(node.methods, hook), node.input_time)
+                    # A fast-forwarded batch reaches past the time at which it was begun.
+                    at = time and max(time, node.input_time or time)
+                    node.act(getattr(node.methods, hook), at)
                     yield True
 
     def is_ahead(self, source: Node) -> bool:
         """Whether a source should wait for others that it meets at a unit going by event time."""
         if source not in self._downstream_watermarks:
             graph = source.work.graph
-            after = graph.downstream(source.name) if self._event_time else ()
+            # Holding back a Window's results would save no memory, and would change their order.
+            in_step = self._event_time and source not in self.watermarks
+            after = graph.downstream(source.name) if in_step else ()
             self._downstream_watermarks[source] = [
                 watermark
                 for node, watermark in self.watermarks.items()
-                if node.name in after and node is not source and type(watermark) is EventWatermark
+                if node.name in after and type(watermark) is EventWatermark
             ]
         return any(each.is_ahead(source) for each in self._downstream_watermarks[source])
 

@@ -7,8 +7,7 @@ from flowkit.engine.batch import Lane
 from flowkit.engine.clock import SECOND
 from flowkit.engine.node import Node
 from flowkit.engine.progress.fence import Fence, Stage
-from flowkit.engine.progress.upstream import Upstream
-from flowkit.model.protocols import Scheduled
+from flowkit.engine.progress.upstream import Upstream, takes_outside_input
 from flowkit.model.state import EARLIEST, LATEST
 from flowkit.values import to_datetime, to_micros
 
@@ -146,14 +145,15 @@ class EventWatermark(FlowWatermark):
         self._candidate = max(self._mark, candidate)
         if count == len(self._stages):  # otherwise the flow was edited, and they start again
             self._fences = [(at, Fence(self._stages, *place)) for at, *place in fences]
-        self._now, since, heard = self._table.get("quiet", [EARLIEST, None, []])
+        self._now, since, heard, due = self._table.get("quiet", [EARLIEST, None, [], None])
         clock, upstream = self._node.work.mode.clock, self._upstream.nodes
-        listens = self._node.fed_from_outside or any(map(_takes_outside_input, upstream))
+        listens = self._node.fed_from_outside or any(map(takes_outside_input, upstream))
         if since is None or (listens and not self._node.work.mode.due):
             # Time spent down is no sign of a quiet source, except under --due, where it is usual.
             self._now = clock.flow_time() if self._newest else EARLIEST
         else:
             self._listening_since, self._heard = since, {tuple(lane): at for lane, at in heard}
+            self._due = due
 
     @property
     def mark(self) -> int:
@@ -259,7 +259,12 @@ class EventWatermark(FlowWatermark):
         heard = [self._listen_since(now), *self._heard.values()]
         quiet = [at + idle for at in heard if at + idle > now]
         due = min(quiet) if quiet else end + self._lag(idle)
-        return due if due > now else now + SECOND  # overdue, so something upstream is busy
+        if due > now:
+            return due
+        # It is overdue, so something upstream is busy. Look again each second, but do not step
+        # through a long downtime in which nothing can have changed.
+        behind = self._node.work.mode.clock.flow_time() - now
+        return now + SECOND * (max(1, behind // SECOND) if self._upstream.has_live_backlog else 1)
 
     def _listen_since(self, now: int) -> int:
         if self._listening_since is None:
@@ -273,7 +278,7 @@ class EventWatermark(FlowWatermark):
 
     # For the engine
 
-    def pass_fences(self) -> bool:
+    def pass_fences(self, time: int | None) -> bool:
         """Between turns: move the mark past held events that have arrived, and say if it moved."""
         fences, before = self._fences, self._mark
         if self._candidate <= before:
@@ -283,11 +288,14 @@ class EventWatermark(FlowWatermark):
                 del fences[1::2]
             fences.append((self._candidate, Fence(self._stages)))
             self._node.touch()
+        places = [(fence.stage, fence.last) for _, fence in fences]
         passed = [at for at, fence in fences if fence.passed()]
+        if places != [(fence.stage, fence.last) for _, fence in fences]:
+            self._node.touch()
         self._mark = max([before, *passed])
         self._fences = [each for each in fences if each[0] > self._mark]
         if passed:
-            self._node.act(self._on_advance, self._node.input_time)
+            self._node.act(self._on_advance, time)
         return bool(passed)
 
     def is_ahead(self, source: Node) -> bool:
@@ -298,16 +306,10 @@ class EventWatermark(FlowWatermark):
 
     def flush(self) -> None:
         self._store("", [self._mark, _listed(self._newest), self.on_trial])
-        self._store("quiet", [self._now, self._listening_since, _listed(self._heard)])
+        self._store("quiet", [self._now, self._listening_since, _listed(self._heard), self._due])
         if self._stages:
             fences = [[at, fence.stage, fence.last] for at, fence in self._fences]
             self._store("fences", [len(self._stages), self._candidate, fences])
-
-
-def _takes_outside_input(node: Node) -> bool:
-    """The events of a scheduled source are not lost to downtime: they come with their times."""
-    is_source = not node.work.graph.arriving[node.name] and not isinstance(node.unit, Scheduled)
-    return node.fed_from_outside or "serve" in node.hooks or (is_source and "pull" in node.hooks)
 
 
 def _listed(times: dict[Lane, int]) -> list[list[object]]:

@@ -95,9 +95,9 @@ def test_progress_counts_up_to_the_size_of_the_backlog(backfill):
     reports = []
 
     class Watched(Generator):
-        def pull(self):
-            reports.append(self.progress())
-            return super().pull()
+        def next_due(self):
+            reports.extend(filter(None, [self.progress()]))
+            return super().next_due()
 
     flow_of(Every=Watched(every="1m", start=minute(0), end=minute(5000))).run(backfill=backfill)
     done = [done for done, _ in reports]

@@ -5,6 +5,8 @@ import tracemalloc
 from contextlib import contextmanager
 from datetime import timedelta
 
+import pytest
+
 from flowkit import instant
 from flowkit_units import Scheduler, Tick
 from tests.parts import collect, flow_of
@@ -71,6 +73,7 @@ def test_a_clock_set_back_between_runs_repeats_nothing(wall, tmp_path):
     assert fired == [0, 1, 2, 3, 4]
 
 
+@pytest.mark.optimized
 def test_a_jump_of_years_takes_constant_memory(wall):
     flow = flow_of(Every=Scheduler(cron="* * * * * ?"))
 
@@ -100,6 +103,7 @@ def test_a_wait_of_years_is_no_busy_loop(wall):
         assert ticks == [{"time": wall.now, "counter": 0}]
 
 
+@pytest.mark.optimized
 def test_there_is_no_cap_on_missed_ticks(wall):
     with running(Scheduler(cron="* * * * * ?")) as (ticks, look):
         wall.move("1d")
