@@ -14,11 +14,12 @@ from typing import Any, Self, Unpack
 from reactivex import Observable
 
 from flowkit.api.embedding import Events
-from flowkit.api.launch import RunSettings, backfill_range, default_state, launched
-from flowkit.api.loading import load_draft
+from flowkit.api.launch import RunSettings, launched
+from flowkit.api.loading import default_state, load_draft
 from flowkit.api.observers import Observers
 from flowkit.api.operators import Operator, graph_operator
 from flowkit.api.threads import in_background, loop_is_running, run_to_end
+from flowkit.api.times import backfill_range
 from flowkit.engine.mode import Result
 from flowkit.engine.run import Run
 from flowkit.model.copies import copied_event

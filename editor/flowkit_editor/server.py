@@ -8,7 +8,7 @@ from pathlib import Path
 
 from aiohttp import web
 
-from flowkit.api.launch import default_state
+from flowkit.api.loading import default_state
 from flowkit.values import FlowError, Problem, RunError
 from flowkit_editor.folder import LARGEST_FLOW, Folder
 from flowkit_editor.guard import Guard, add_safety_headers

@@ -5,7 +5,7 @@ import logging
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict
@@ -22,7 +22,7 @@ from flowkit.model.hooks import methods
 from flowkit.model.protocols import Scheduled
 from flowkit.model.recovery import RedoneTick
 from flowkit.store import Store, StoreError, open_store
-from flowkit.values import FlowError, Problem, did_you_mean, duration, instant, zone
+from flowkit.values import FlowError, Problem, did_you_mean, duration
 
 log = logging.getLogger("flowkit")
 
@@ -43,36 +43,6 @@ class RunSettings(TypedDict, total=False):
     force: bool
     workers: int | None
     cluster: str | None
-
-
-def default_state(folder: Path) -> Path:
-    return folder / ".flowkit" / "state.db"
-
-
-def backfill_range(graph: Graph, start: object, end: object) -> tuple[datetime, datetime]:
-    """A time without an offset is in the zone of the flow's schedules.
-
-    The result is in UTC, so that a range is the same backfill however it is spelt.
-    """
-    return as_schedules_read(graph, "from", start), as_schedules_read(graph, "to", end)
-
-
-def as_schedules_read(graph: Graph, side: str, value: object) -> datetime:
-    """A time as a user wrote it, in UTC. `side` names it in the FlowError for a bad one."""
-    units = graph.units.values()
-    try:
-        readings: set[datetime] = {
-            unit.read_instant(value) for unit in units if hasattr(unit, "read_instant")
-        }
-        first, *others = sorted(readings) or [instant(value, zone(None))]
-        if others:
-            raise ValueError(
-                f'"{value}" is ambiguous, since the schedules have different zones. '
-                f'Add an offset, as in "{first.isoformat()}".'
-            )
-    except ValueError as error:
-        raise FlowError([Problem(side, str(error))]) from None
-    return first.astimezone(UTC)
 
 
 def new_run(graph: Graph, mode: Mode) -> Run:

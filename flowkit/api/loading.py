@@ -32,6 +32,10 @@ def load_draft(path: Path, variables: Mapping[str, Any] | None = None) -> Draft:
     return draft
 
 
+def default_state(folder: Path) -> Path:
+    return folder / ".flowkit" / "state.db"
+
+
 def draft_of(document: Any, name: str, folder: Path, subject: str = "") -> Draft:
     """The draft for a flow's JSON, a Devo Flow export or an Exosphere graph."""
     if isinstance(document, dict) and "units" not in document:

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from flowkit.api.launch import default_state
+from flowkit.api.loading import default_state
 from flowkit.values import duration
 
 

@@ -10,7 +10,7 @@ import click
 from flowkit.api.loading import load_draft
 from flowkit.cli.options import state_of
 from flowkit.model.draft import Draft
-from flowkit.ops.operating import stored_variables
+from flowkit.ops.variables import stored_variables
 from flowkit.store import Store, open_store
 
 

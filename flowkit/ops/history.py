@@ -12,7 +12,7 @@ from functools import partial
 from itertools import groupby, islice
 from typing import Any
 
-from flowkit.api.launch import as_schedules_read
+from flowkit.api.times import as_schedules_read
 from flowkit.engine.state import history
 from flowkit.engine.state.history import END, FAILED, RANGE, SINGLE, Cause, State
 from flowkit.engine.state.tick_logs import TickLog, log_key

@@ -8,7 +8,7 @@ import time
 from itertools import islice
 from typing import Any
 
-from flowkit.api.launch import as_schedules_read
+from flowkit.api.times import as_schedules_read
 from flowkit.engine.state.history import Cause, history_name
 from flowkit.model.graph import Graph
 from flowkit.ops.history import Attempt, History, Tick

@@ -14,7 +14,6 @@ from flowkit.engine.node import Node
 from flowkit.engine.run import Run
 from flowkit.engine.state.format import Record, type_name
 from flowkit.engine.state.history import BACKFILL
-from flowkit.model.draft import Draft
 from flowkit.model.graph import Graph
 from flowkit.model.protocols import Scheduled
 from flowkit.ops.history_report import last_ended, open_ticks
@@ -29,14 +28,6 @@ from flowkit.values import (
     to_datetime,
     to_micros,
 )
-
-
-def stored_variables(draft: Draft, store: Store, name: str) -> dict[str, Any]:
-    """The `--var` values of the last run, to put in `draft.overrides`."""
-    record = Record.load(store, name)
-    if record is None:
-        return {}
-    return {key: record.variables[key] for key in record.overridden if key in draft.variables}
 
 
 def status(graph: Graph, store: Store, name: str) -> dict[str, Any]:

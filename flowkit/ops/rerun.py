@@ -7,7 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
-from flowkit.api.launch import RunSettings, as_schedules_read, launched
+from flowkit.api.launch import RunSettings, launched
+from flowkit.api.times import as_schedules_read
 from flowkit.engine.control.control_topic import post_superseded
 from flowkit.engine.errors import read_failure
 from flowkit.engine.run import Run

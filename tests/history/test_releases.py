@@ -56,3 +56,17 @@ def test_a_flow_with_its_own_publish_gives_only_those_messages(tmp_path):
 def test_a_flow_that_finishes_gives_one_message(tmp_path):
     cli("run", chain(tmp_path, "up.json", Every=hourly(3)[0] | {"limit": 3}))
     assert len(received(tmp_path)) == 1
+
+
+@pytest.mark.parametrize("missed", [3, 40])
+def test_a_tick_that_a_rerun_mends_is_given_once_and_one_that_was_ok_not_again(tmp_path, missed):
+    every, times = hourly(missed)
+    up = chain(tmp_path, "up.json", Every=every, Work=FAILING)
+    cli("run", up, "--due", code=1)
+    cli("rerun", up, "--failed", code=1)
+    assert times[1] not in times_of(received(tmp_path))
+    chain(tmp_path, "up.json", Every=every, Work=mapping(x="1"))
+    cli("rerun", up, "--failed")
+    cli("rerun", up, times[0], times[1])
+    cli("run", up, "--due")
+    assert sorted(times_of(received(tmp_path))) == times

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from flowkit.api.launch import RunSettings, backfill_range, launched
+from flowkit.api.launch import RunSettings, launched
 from flowkit.api.threads import run_to_end
+from flowkit.api.times import backfill_range
 from flowkit.engine.mode import Result
 from flowkit.engine.run import Run
 from flowkit.engine.state.resume import CannotResume

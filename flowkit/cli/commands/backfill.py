@@ -5,7 +5,8 @@ from typing import Unpack
 
 import click
 
-from flowkit.api.launch import RunSettings, backfill_range, launched
+from flowkit.api.launch import RunSettings, launched
+from flowkit.api.times import backfill_range
 from flowkit.cli import options
 from flowkit.cli.exits import Exit, at_exit
 from flowkit.cli.loading import load_all, with_warnings

@@ -7,8 +7,10 @@ Between two deliveries no event is anywhere else, so a cause with no holds has e
 import os
 import time
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import cache
+
+import msgspec
 
 from flowkit.engine.batch import Origin
 from flowkit.engine.mode import Mode
@@ -190,7 +192,7 @@ class Ledger:
         self._releases.snapshot(list(self._unsaved.values()), self._checkpoints.record, checkpoint)
         self._being_saved, self._unsaved, self._pruned = self._unsaved, {}, []
         for key, cause in self._being_saved.items():
-            entries[key] = self._graph.variables.pack(_without_defaults(cause))
+            entries[key] = _packed(cause, self._graph.variables.pack)
             was, now = self._stored_states.get(key), cause.state
             if (was in _OPEN) != (now in _OPEN):
                 entries[history.open_prefix(cause.run) + key] = b"" if now in _OPEN else None
@@ -242,7 +244,14 @@ class Ledger:
 
 _OPEN = ("running", "waiting")
 _DEFAULTS = vars(Cause("", 0, "", 0, 0)) | dict.fromkeys(("time", "run_started", "started"), ())
+_ANY_VALUE = ("run", "event", "recipe", "errors")
+_encode = msgspec.msgpack.Encoder().encode
 
 
-def _without_defaults(cause: Cause) -> dict[str, object]:
-    return {name: value for name, value in vars(cause).items() if value != _DEFAULTS[name]}
+def _packed(cause: Cause, pack: Callable[[object], bytes]) -> bytes:
+    """What `pack` would give, less the defaults. Names and counts skip it, for speed."""
+    fields = {name: value for name, value in vars(cause).items() if value != _DEFAULTS[name]}
+    for name in _ANY_VALUE:
+        if name in fields:
+            fields[name] = msgspec.Raw(pack(fields[name]))
+    return _encode(fields)
