@@ -70,3 +70,14 @@ def test_a_tick_that_a_rerun_mends_is_given_once_and_one_that_was_ok_not_again(t
     cli("rerun", up, times[0], times[1])
     cli("run", up, "--due")
     assert sorted(times_of(received(tmp_path))) == times
+
+
+def test_a_waiting_tick_that_a_rerun_takes_over_is_given_once(tmp_path):
+    every, times = hourly(1)
+    never = {"type": "Job", "call": "builtins:int", "retry": {"max_retries": 1, "delay": "1h"}}
+    up = chain(tmp_path, "up.json", Every=every, Work=never)
+    cli("run", up, "--due")
+    chain(tmp_path, "up.json", Every=every, Work=never | {"call": "builtins:str"})
+    cli("rerun", up, times[0])
+    cli("run", up, "--due")
+    assert times_of(received(tmp_path)) == times

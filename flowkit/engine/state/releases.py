@@ -48,7 +48,8 @@ class Releases:
     def _take_ticks(self, cause: Cause, most: int) -> list[datetime]:
         """Those that are `ok` and have not been released. A long range gives only its newest."""
         source = self._graph.units.get(cause.unit)
-        if not isinstance(source, Scheduled) or cause.unreleased == []:
+        rerun_has_it = cause.superseded is not None
+        if not isinstance(source, Scheduled) or cause.unreleased == [] or rerun_has_it:
             return []
         failed = [time for time in cause.letter_times if time is not None]
         some_ok = cause.state == "failed" and failed and None not in cause.letter_times
