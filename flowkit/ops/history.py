@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import groupby, islice
+from operator import itemgetter
 from typing import Any
 
 from flowkit.api.times import as_schedules_read
@@ -24,6 +25,7 @@ from flowkit.values import Event, FlowError, Problem, did_you_mean, to_datetime,
 
 _READ_AT_ONCE = 4096
 _MICROSECOND = timedelta(microseconds=1)
+_last = itemgetter(1)
 
 
 @dataclass(frozen=True)
@@ -104,9 +106,8 @@ class History:
         """
         low = EARLIEST if start is None else to_micros(start)
         high = LATEST if end is None else to_micros(end)
-        if failed:
-            return self._failed(unit, low, high)
-        each_unit = (self._of_unit(name, low, high) for name in ([unit] if unit else self.units()))
+        read = self._failed if failed else self._of_unit
+        each_unit = (read(name, low, high) for name in ([unit] if unit else self.units()))
         ticks = heapq.merge(*each_unit, key=lambda tick: _instant(tick.last), reverse=True)
         return (x for x in ticks if unit or "." not in x.unit or x.last.state == "failed")
 
@@ -178,22 +179,25 @@ class History:
         stored = self._index.get(key)
         return None if stored is None else self._decoded(stored)
 
-    def _failed(self, unit: str | None, low: int, high: int) -> Iterator[Tick]:
+    def _failed(self, unit: str, low: int, high: int) -> Iterator[Tick]:
         """Only the causes that failed are looked at, and then whether their ticks were mended."""
-        spans: set[tuple[int, int, str]] = set()
-        for key, _ in self._index.scan(FAILED, FAILED + END):
-            cause = self.cause(key.removeprefix(FAILED))
-            if cause and unit in (None, cause.unit):
-                first = cause.time if cause.first is None else cause.first
-                for time in set(cause.letter_times) or [None]:
-                    spans.add((time, time, cause.unit) if time else (cause.time, first, cause.unit))
-        seen: set[tuple[bytes, int]] = set()
-        for last, first, name in sorted(spans, reverse=True):
-            for tick in self._of_unit(name, max(low, first), min(high, last + 1)):
-                identity = tick.last.id, _instant(tick.last)
-                if tick.last.state == "failed" and identity not in seen:
-                    seen.add(identity)
-                    yield tick
+        for first, last in self._failed_spans(unit, low, high):
+            ticks = self._of_unit(unit, max(low, first), min(high, last + 1))
+            yield from (tick for tick in ticks if tick.last.state == "failed")
+            high = min(high, first)  # spans may overlap
+
+    def _failed_spans(self, unit: str, low: int, high: int) -> Iterator[tuple[int, int]]:
+        """The first and last time of the ticks that each failure may belong to, newest first."""
+        prefix = FAILED + history.unit_prefix(SINGLE, unit)
+        singles = self._backwards(prefix + history.time_key(low), prefix + history.time_key(high))
+        times = (history.time_of(key.removeprefix(FAILED)) for key, _ in singles)
+        prefix, in_ranges = FAILED + history.unit_prefix(RANGE, unit), set[tuple[int, int]]()
+        for key, _ in self._index.scan(prefix + history.time_key(low), prefix + END):
+            if (cause := self.cause(key.removeprefix(FAILED))) and cause.first is not None:
+                for time in cause.letter_times or [None]:
+                    in_ranges.add((cause.first, cause.time) if time is None else (time, time))
+        spans = ((time, time) for time in times), sorted(in_ranges, key=_last, reverse=True)
+        return heapq.merge(*spans, key=_last, reverse=True)
 
     def _of_unit(self, unit: str, low: int, high: int) -> Iterator[Tick]:
         if low >= high:
@@ -208,11 +212,11 @@ class History:
                 if kept >= 0 or tick.last.state not in ("ok", "handled", "skipped"):
                     yield tick
 
-    def _backwards(self, start: bytes, stop: bytes) -> Iterator[tuple[bytes, Cause]]:
+    def _backwards(self, start: bytes, stop: bytes) -> Iterator[tuple[bytes, bytes]]:
         """Reads pages that grow, since most callers want only the first few causes."""
         size = 32
         while found := self._index.scan(start, stop, size, backwards=True):
-            yield from ((key, self._decoded(stored)) for key, stored in found)
+            yield from found
             if len(found) < size:
                 return
             stop, size = found[-1][0], min(4 * size, _READ_AT_ONCE)
@@ -220,7 +224,8 @@ class History:
     def _singles(self, unit: str, low: int, high: int) -> Iterator[Attempt]:
         prefix = history.unit_prefix(SINGLE, unit)
         start, stop = prefix + history.time_key(low), prefix + history.time_key(high)
-        for key, cause in self._backwards(start, stop):
+        for key, stored in self._backwards(start, stop):
+            cause = self._decoded(stored)
             yield Attempt(key, cause, cause.local_time(), cause.event or {})
 
     def _in_ranges(self, unit: str, low: int, high: int) -> Iterator[Attempt]:
@@ -239,7 +244,8 @@ class History:
                 push(serial, rest)
 
         ranges = self._backwards(prefix + history.time_key(low), prefix + END)
-        for serial, (key, cause) in enumerate(ranges):
+        for serial, (key, stored) in enumerate(ranges):
+            cause = self._decoded(stored)
             yield from pop_later_than(cause.time)
             push(serial, self._ticks_in(key, cause, low, high))
         yield from pop_later_than(EARLIEST)

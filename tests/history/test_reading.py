@@ -46,3 +46,17 @@ def test_what_is_no_tick_gets_a_message(history, time, unit, said):
     with pytest.raises(FlowError) as raised:
         history.at(time, unit)
     assert said in str(raised.value)
+
+
+@pytest.mark.parametrize("unit", [Map, Echo])
+@pytest.mark.parametrize("keep", [["time", "counter"], ["counter"]])
+def test_the_failed_ticks_are_those_of_the_whole_list(tmp_path, unit, keep):
+    """Overlapping backfills fail other ticks each, since their counters start from 0."""
+    units = {"A": unit(), "Cut": Map(keep=keep), "Divide": Map(set={"x": "1 / (counter % 3)"})}
+    flow = flow_of("Every -> A -> Cut -> Divide", Every=Scheduler(cron="0 * * * *"), **units)
+    for start, end in [("01T00", "06T00"), ("02T01", "03T00"), ("02T20", "02T21")]:
+        flow.backfill(f"2001-01-{start}:00", f"2001-01-{end}:00", state=tmp_path / "state.db")
+    for span in ({}, {"start": "2001-01-02 05:00", "end": "2001-01-03 07:00"}):
+        failed = [tick for tick in flow.history(limit=0, **span) if tick["state"] == "failed"]
+        assert len(failed) > 5
+        assert flow.history(limit=0, failed=True, **span) == failed

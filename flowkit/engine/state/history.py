@@ -122,6 +122,11 @@ def time_key(time: int) -> bytes:
     return (time + 2**63).to_bytes(8)
 
 
+def time_of(key: bytes) -> int:
+    """The time in a cause's id."""
+    return int.from_bytes(key[9:17]) - 2**63
+
+
 def serial_of(key: bytes) -> bytes:
     """The part of a cause's id that sorts by when it began."""
     return key[17:25]
