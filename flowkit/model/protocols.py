@@ -146,10 +146,11 @@ class Scheduled:
     def tick_ended(self, cause: str, tick: Event, state: str, seconds: float) -> None:
         """React to a tick's outcome, and again if a replay mends it. See `ctx.track_ticks`."""
 
+    @classmethod
     def ticks_in(
-        self, recipe: Any, first: datetime, last: datetime, skip: int
+        cls, recipe: Any, first: datetime, last: datetime, skip: int
     ) -> Iterator[tuple[datetime, Event]]:
-        """The ticks of a range in the history, less the first `skip`. The unit is not open."""
+        """The ticks of a range in the history, less the first `skip`. Any process may ask."""
         return iter(())
 
 

@@ -1,10 +1,13 @@
 """Looking ticks up, whether each has a cause of its own or they share ranges."""
 
+from datetime import timedelta
+
 import pytest
 
 from flowkit import FlowError
 from flowkit.ops.history import History
 from flowkit.store import open_store
+from flowkit.testing import Bench
 from flowkit_units import Map, Scheduler
 from tests.parts import Echo, flow_of
 
@@ -60,3 +63,12 @@ def test_the_failed_ticks_are_those_of_the_whole_list(tmp_path, unit, keep):
         failed = [tick for tick in flow.history(limit=0, **span) if tick["state"] == "failed"]
         assert len(failed) > 5
         assert flow.history(limit=0, failed=True, **span) == failed
+
+
+def test_a_long_range_with_several_ticks_at_an_instant_has_each_once():
+    entries = [{"cron": "* * * * *", "fields": {"n": n}} for n in range(3)]
+    with Bench(Scheduler(schedules=entries, catch_up="latest")) as bench:
+        bench.restart(after="3d")
+        assert [tick["time"] for tick in bench.history()] == [
+            bench.now - timedelta(minutes=ago) for ago in range(4320, -1, -1) for _ in range(3)
+        ]

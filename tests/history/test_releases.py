@@ -41,6 +41,12 @@ def test_each_tick_is_given_once_and_a_failed_one_when_it_is_mended(tmp_path, st
     assert times_of(received(tmp_path, *state)) == [*good, times[1]]
 
 
+def test_a_catch_up_that_is_longer_than_a_page_is_given_whole(tmp_path):
+    every, times = hourly(3000)
+    cli("run", chain(tmp_path, "up.json", Every=every), "--due")
+    assert times_of(received(tmp_path)) == times
+
+
 def test_a_backfill_releases_nothing(tmp_path):
     up = chain(tmp_path, "up.json", Every={"type": "Scheduler", "cron": "0 0 1 1 *"})
     cli("backfill", up, "--from", "2001-01-01", "--to", "2004-01-01")

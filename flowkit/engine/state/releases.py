@@ -1,25 +1,47 @@
 """Lists a live flow's ticks in the order in which they ended `ok`, for the flows that subscribe.
 
 Ticks end out of order, and some only after a replay, so a reader could not keep its place by their
-times. They are numbered from 1 instead. Each entry of the history's index has a few of them, under
-the number of its last. The newest `limits.history` are kept.
+times. They are numbered from 1 instead. Each entry of the history's index has a few of them, or a
+range, under the number of its last. The newest `limits.history` are kept.
 """
 
 import time
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import islice
+from typing import Any, NamedTuple
 
 from flowkit.engine.mode import Mode
-from flowkit.engine.state.format import Record
+from flowkit.engine.state.format import Record, type_name
 from flowkit.engine.state.history import END, RELEASED, Cause, history_name
 from flowkit.model.graph import Graph
 from flowkit.model.protocols import Publishes, Scheduled
+from flowkit.model.registry import registered_units, unit_class
 from flowkit.store import Checkpoint, Index
 from flowkit.values import Event, pack, to_datetime, to_micros, unpack
 
 _TICKS_IN_AN_ENTRY = 512
 _SECONDS_A_NEW_READER_LOOKS_BACK = 7 * 24 * 3600
 """As long as messages are kept."""
+
+
+class _Entry(NamedTuple):
+    """Its fields are stored in this order."""
+
+    released_at: float
+    size: int
+    times: list[datetime]
+    """Of a range, only the first and the last. A reader, if there is one, makes the others."""
+    unit_type: str = ""
+    recipe: Any = None
+
+    def ticks(self, skip: int) -> Iterator[datetime]:
+        if not self.unit_type.isidentifier():  # a stored name must never import a module
+            return iter(self.times[skip:])
+        source, (first, last) = unit_class(self.unit_type), self.times
+        assert issubclass(source, Scheduled)
+        ticks = source.ticks_in(self.recipe, first, last, skip)
+        return (time for time, _ in islice(ticks, self.size - skip))
 
 
 class Releases:
@@ -37,49 +59,47 @@ class Releases:
         if self._mode.name != self._name:
             self._release_mended(causes, checkpoint)
         elif record.endless:
-            room, newest_first = self._graph.limits.history, []
-            for cause in reversed(causes):
+            entries: list[_Entry] = []
+            for cause in causes:
                 if cause.run == self._name:
-                    newest_first.append(times := self._take_ticks(cause, room))
-                    room = max(1, room - len(times))
-            if ticks := [tick for times in reversed(newest_first) for tick in times]:
-                self._append(ticks, checkpoint.other_indexes[self._name])
+                    self._add(cause, entries)
+            if entries:
+                self._append(entries, checkpoint.other_indexes[self._name])
 
-    def _take_ticks(self, cause: Cause, most: int) -> list[datetime]:
-        """Those that are `ok` and have not been released. A long range gives only its newest."""
+    def _add(self, cause: Cause, entries: list[_Entry]) -> None:
+        """Add its ticks that are `ok` and have not been released."""
         source = self._graph.units.get(cause.unit)
         rerun_has_it = cause.superseded is not None
         if not isinstance(source, Scheduled) or cause.unreleased == [] or rerun_has_it:
-            return []
-        failed = [time for time in cause.letter_times if time is not None]
+            return
+        failed = {time for time in cause.letter_times if time is not None}
         some_ok = cause.state == "failed" and failed and None not in cause.letter_times
         if not (cause.state == "ok" or some_ok):
-            return []
-        waiting, cause.unreleased = cause.unreleased, failed
+            return
+        waiting = None if cause.unreleased is None else set(cause.unreleased)
+        cause.unreleased = list(failed if waiting is None else failed & waiting)
         if cause.first is None:
-            return [cause.local_time()]
-        skip = 0 if waiting else max(0, cause.size - most)
-        span = to_datetime(cause.first), to_datetime(cause.time)
-        ticks = islice(source.ticks_in(cause.recipe, *span, skip), cause.size - skip)
-        if not (failed or waiting):
-            return [time for time, _ in ticks]
-        still_failed, failed_before = set(failed), set(waiting or ())
-        if waiting:
-            cause.unreleased = list(failed_before & still_failed)
-            return [time for time, _ in ticks if to_micros(time) in failed_before - still_failed]
-        return [time for time, _ in ticks if to_micros(time) not in still_failed]
+            _add_times([cause.local_time()], entries)
+            return
+        first, last, kind = to_datetime(cause.first), to_datetime(cause.time), type_name(source)
+        any_reader_has_it = kind in registered_units() and unit_class(kind) is type(source)
+        if any_reader_has_it and not (failed or waiting):
+            entries.append(_Entry(time.time(), cause.size, [first, last], kind, cause.recipe))
+            return
+        ticks = islice(source.ticks_in(cause.recipe, first, last, 0), cause.size)
+        ok = (tick for tick, _ in ticks if to_micros(tick) not in failed)
+        _add_times((tick for tick in ok if not waiting or to_micros(tick) in waiting), entries)
 
-    def _append(self, ticks: list[datetime], entries: dict[bytes, bytes | None]) -> None:
+    def _append(self, entries: list[_Entry], changes: dict[bytes, bytes | None]) -> None:
         before = last = last_released(self._index) if self._last is None else self._last
-        for start in range(0, len(ticks), _TICKS_IN_AN_ENTRY):
-            some = ticks[start : start + _TICKS_IN_AN_ENTRY]
-            last += len(some)
-            entries[_key(last)] = pack([time.time(), some])
+        for entry in entries:
+            last += entry.size
+            changes[_key(last)] = self._graph.variables.pack(list(entry))
         self._last, limit = last, self._graph.limits.history
         between_prunings = 1 + limit // 100
         if last > limit and last // between_prunings != before // between_prunings:
             old = self._index.scan(RELEASED, _key(last - limit + 1))
-            entries |= dict.fromkeys(key for key, _ in old)
+            changes |= dict.fromkeys(key for key, _ in old)
 
     def _release_mended(self, causes: list[Cause], checkpoint: Checkpoint) -> None:
         """Only the live run may add to the list, so a rerun publishes an ordinary message."""
@@ -109,16 +129,27 @@ def last_released(index: Index) -> int:
 
 def read_released(index: Index, flow: str, after: int, limit: int) -> list[tuple[int, Event]]:
     """The first `limit` ticks whose number is above `after`, as numbered messages."""
+    ticks = islice(_released_after(index, after), limit)
+    return [(number, {"flow": flow, "time": tick}) for number, tick in ticks]
+
+
+def _released_after(index: Index, after: int) -> Iterator[tuple[int, datetime]]:
     oldest = 0 if after else time.time() - _SECONDS_A_NEW_READER_LOOKS_BACK
-    found: list[tuple[int, Event]] = []
-    while len(found) < limit and (entries := index.scan(_key(after + 1), RELEASED + END, 32)):
-        for key, stored in entries:
-            last, (released_at, ticks) = int.from_bytes(key.removeprefix(RELEASED)), unpack(stored)
-            if released_at >= oldest and len(found) < limit:
-                numbered = enumerate(ticks, last - len(ticks) + 1)
-                found += [(n, {"flow": flow, "time": tick}) for n, tick in numbered if n > after]
-        after = last
-    return found[:limit]
+    while page := index.scan(_key(after + 1), RELEASED + END, 32):
+        for key, stored in page:
+            last, entry = int.from_bytes(key.removeprefix(RELEASED)), _Entry(*unpack(stored))
+            if entry.released_at >= oldest:
+                unread = min(entry.size, last - after)
+                yield from enumerate(entry.ticks(entry.size - unread), last - unread + 1)
+            after = last
+
+
+def _add_times(times: Iterable[datetime], entries: list[_Entry]) -> None:
+    for tick in times:
+        if not entries or entries[-1].unit_type or entries[-1].size == _TICKS_IN_AN_ENTRY:
+            entries.append(_Entry(time.time(), 0, []))
+        entries[-1].times.append(tick)
+        entries[-1] = entries[-1]._replace(size=entries[-1].size + 1)
 
 
 def _key(number: int) -> bytes:

@@ -238,8 +238,9 @@ class Ticker(TickOutcomes):
         request, timetable = series.request, self._rules.timetable.arguments
         return Recipe(timetable, request.anchor, self._names, request.fields, counter, previous)
 
+    @classmethod
     def ticks_in(
-        self, recipe: Any, first: datetime, last: datetime, skip: int
+        cls, recipe: Any, first: datetime, last: datetime, skip: int
     ) -> Iterator[tuple[datetime, Event]]:
         return Recipe(*recipe).ticks(first, last, skip)
 
