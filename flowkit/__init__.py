@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     )
     from flowkit.model.limits import Limits, Positive
     from flowkit.model.lines import DecodedLines, Lines
+    from flowkit.model.outputs import Gap, OutputLog, ScreensBatches, Stretch, Summarises
     from flowkit.model.protocols import (
         Appends,
         AwaitsTicks,
@@ -78,7 +79,7 @@ else:
     _MODULES_LIGHTEST_FIRST = (
         *("values", "cron", "expressions"),
         *("model.copies", "model.limits", "model.kinds", "model.lines", "model.state"),
-        *("model.protocols", "model.recovery", "model.context", "model.step"),
+        *("model.protocols", "model.recovery", "model.outputs", "model.context", "model.step"),
         *("model.unit", "model.call", "model.registry"),
         *("store.address", "engine.mode", "flow"),
     )
@@ -121,6 +122,7 @@ __all__ = [
     "Flow",
     "FlowError",
     "FunctionRef",
+    "Gap",
     "GuardsRecovery",
     "Headers",
     "Instant",
@@ -131,6 +133,7 @@ __all__ = [
     "MakesFields",
     "Operation",
     "OutputClosed",
+    "OutputLog",
     "Pattern",
     "Positive",
     "Problem",
@@ -144,9 +147,12 @@ __all__ = [
     "RunError",
     "Schedule",
     "Scheduled",
+    "ScreensBatches",
     "Shard",
     "Stateful",
     "Step",
+    "Stretch",
+    "Summarises",
     "Table",
     "TakesEncoded",
     "Template",

@@ -22,6 +22,8 @@ class Origin(NamedTuple):
     """The unit by whose `error` it left, until it gets back to that unit."""
     place: str = ""
     """For a dead letter that is being replayed, the file and line that it first came from."""
+    window: tuple[int, int] | None = None
+    """For what follows from a window's result, the first and last time that it alone stands for."""
 
     def through(self, unit: str) -> "Origin":
         """The origin of an event that waits in a unit's queue. A cycle does not extend its lane."""

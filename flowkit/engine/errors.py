@@ -106,14 +106,14 @@ class Failures:
         if not errors.targets:
             self.reject(node, port, failure, origin)
         elif cause := self._work.ledger.fail(
-            origin.cause, node.name, failure.exception, failure.error
+            origin.cause, node.name, failure.exception, failure.error, failure.event
         ):
             cause.handled += 1
 
     def reject(self, node: Node, port: str, failure: Failure, origin: Origin) -> None:
         """Make a dead letter."""
         if cause := self._work.ledger.fail(
-            origin.cause, node.name, failure.exception, failure.error
+            origin.cause, node.name, failure.exception, failure.error, failure.event
         ):
             cause.count_letter(tick_time(self._graph, cause, failure.event), 1)
         event, checkpoints = failure.as_event(node.name), self._work.checkpoints

@@ -195,6 +195,9 @@ class Run:
         if finished:
             self._mark_finished()
         await driver.settle()
+        if mode.replay and not driver.stopping:
+            self.checkpoints.record.replay_after_finish, self.checkpoints.requested = None, True
+            await driver.settle()
         if mode.replay and self.failures.refusal:
             raise Refused(f"{self.failures.refusal} The dead letters are kept.")
         if self.failures.at_limit:

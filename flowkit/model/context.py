@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 from flowkit.expressions import Expression, Template
 from flowkit.model.limits import Limits
 from flowkit.model.lines import Lines
+from flowkit.model.outputs import OutputLog
 from flowkit.model.recovery import LeftOut, Redo, TimeRange
 from flowkit.model.state import Cause, DelayQueue, Queue, Span, Table, Watermark
 from flowkit.values import Event
@@ -169,6 +170,9 @@ class ForWriters(Protocol):
         """From `open`: pop each item of a queue, and call back with it, once nothing of its
         cause is left upstream, and the events that were waiting there have come through."""
 
+    def output_log(self) -> OutputLog:
+        """From `open`: this unit's record of which ticks its files or tables have."""
+
     def upstream_failed(self) -> bool:
         """Whether, in this run, some unit upstream has given errors and nothing else."""
 
@@ -271,6 +275,15 @@ class ForCauses(Protocol):
         self, first: datetime, last: datetime, size: int, recipe: Any, *, skipped: bool = False
     ) -> None:
         """Put ticks in the history that are skipped, or that a worker is about to deliver."""
+
+    def break_series(self) -> None:
+        """For a `Scheduled` unit: its next tick does not follow directly on its last."""
+
+    def emit_window(self, port: str, events: list[Event], span: Span) -> None:
+        """For a unit that `Summarises`: emit a window's results.
+
+        `span` has the first and last time that stand for this window, in whichever run.
+        """
 
     def ticks_under_way(self) -> int:
         """How many of this unit's ticks are running or wait for a retry."""

@@ -81,6 +81,13 @@ def idle_runs(store: Store, name: str) -> list[str]:
     return [run for run in waiting if not store.running(run)]
 
 
+def killed_replays(store: Store, name: str) -> list[str]:
+    """The runs whose replay was cut short, which may have taken letters and not written rows."""
+    records = ((run, Record.load(store, run)) for run in runs_of(store, name))
+    begun = (run for run, record in records if record and record.replay_after_finish is not None)
+    return [run for run in begun if not store.running(run)]
+
+
 def replaying(
     draft: Draft, store: Store, name: str, run: str, settings: RunSettings
 ) -> AbstractContextManager[Run]:

@@ -3,6 +3,7 @@
 import gzip
 import itertools
 import shutil
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -77,10 +78,9 @@ RENAMING = {
 }
 
 
-def run(folder, settings, step=None, time=1, batches=BATCHES):
-    """Whether the run was killed, which happens the `time`th time that it reaches the step."""
-    units = {"In": Batches(batches=batches), "Out": Sink(**settings)}
-    flow = flow_in(folder, "In -> Out -> Done", **units, Done=Sink(path="done/done.jsonl"))
+@contextmanager
+def sabotage(step, time):
+    """Kills a run the `time`th time that it reaches the step."""
     with pytest.MonkeyPatch.context() as patch:
         if step:
             owner, name, last_act = step
@@ -93,6 +93,14 @@ def run(folder, settings, step=None, time=1, batches=BATCHES):
                 raise Killed
 
             patch.setattr(owner, name, sabotaged)
+        yield
+
+
+def run(folder, settings, step=None, time=1, batches=BATCHES):
+    """Whether the run was killed, which happens the `time`th time that it reaches the step."""
+    units = {"In": Batches(batches=batches), "Out": Sink(**settings)}
+    flow = flow_in(folder, "In -> Out -> Done", **units, Done=Sink(path="done/done.jsonl"))
+    with sabotage(step, time):
         try:
             assert flow.run(state=folder / "state.db", due=True).finished
         except Killed:

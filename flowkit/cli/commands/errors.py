@@ -12,7 +12,7 @@ from flowkit.cli.running import execute
 from flowkit.cli.stored import Stored, opened
 from flowkit.cli.text import bold, counted, dim, print_json, printable
 from flowkit.ops import dead_letters
-from flowkit.ops.replay import idle_runs, post, replaying
+from flowkit.ops.replay import idle_runs, killed_replays, post, replaying
 from flowkit.values import Refused, to_text
 
 _LONGEST_LINE = 300
@@ -64,7 +64,8 @@ def command(
 
 
 def _replay(flow: Stored, ids: tuple[str, ...] | None, *, resume: bool, force: bool) -> Exit:
-    if not (ids or dead_letters.listed(flow.store, flow.name, limit=1)):
+    killed = killed_replays(flow.store, flow.name)
+    if not (ids or killed or dead_letters.listed(flow.store, flow.name, limit=1)):
         log.info("There is nothing to replay.")
         return Exit.DONE
     replay = post(flow.draft, flow.store, flow.name, ids, resume=resume, force=force)
@@ -74,13 +75,16 @@ def _replay(flow: Stored, ids: tuple[str, ...] | None, *, resume: bool, force: b
     if replay.posted:
         letters = counted(replay.posted, "dead letter")
         log.info("Replaying %s." if idle else "Handed %s to the running flow.", letters)
-    code = Exit.DONE
-    for name in idle:
+    code, refusals = Exit.DONE, list(_reasons(replay.refused))
+    for name in dict.fromkeys(killed + idle):
         settings = RunSettings(state=flow.location, resume=resume, force=force)
-        with replaying(flow.draft, flow.store, flow.name, name, settings) as run:
-            code = max(code, execute([run]))
-    if replay.refused:
-        raise Refused("\n".join([*_reasons(replay.refused), "--force replays anyway."]))
+        try:
+            with replaying(flow.draft, flow.store, flow.name, name, settings) as run:
+                code = max(code, execute([run]))
+        except Refused as refusal:  # the other runs' letters are still replayed
+            refusals.append(str(refusal))
+    if refusals:
+        raise Refused("\n".join([*refusals, "--force replays anyway."]))
     return code
 
 

@@ -19,6 +19,7 @@ from flowkit.engine.state.queue import Codec, DurableQueue
 from flowkit.engine.state.unit_state import PACE
 from flowkit.model.call import Call
 from flowkit.model.hooks import methods
+from flowkit.model.outputs import ScreensBatches
 from flowkit.values import Event, RunError, check_storable
 
 
@@ -30,6 +31,7 @@ class CallQueue:
     ) -> None:
         self._flow, self._node, self._unit = flow, node, methods(unit)
         self._work, self._clock = flow.work, flow.mode.clock
+        self._screen = self._unit if isinstance(self._unit, ScreensBatches) else None
         self._waiting = WaitQueue()
         self._attempts = Attempts(flow.work, self._unit, self._waiting, spool_folder)
         self._pace = node.state.table(PACE)
@@ -99,6 +101,8 @@ class CallQueue:
 
     def accept(self, events: list[Event]) -> None:
         unit, origin = self._unit, self._node.origin.through(self._node.name)
+        if self._screen:
+            events = self._screen.screen(events)
         if self._flow.mode.durable:
             events = self._storable(events)
         if unit.batch_size > 1:
@@ -287,6 +291,8 @@ class CallQueue:
                 if index in rejected:
                     self._guarded(self._unit.give_up, event, rejected[index])
             events = [event for index, event in enumerate(events, at) if index not in rejected]
+        if self._screen:
+            self._screen.succeeded(events)
         self._node.ports[self._unit.outputs[0]].emit(events, self._node.origin)
 
     def _pass_on_spooled(self, call: PendingCall) -> bool:

@@ -79,9 +79,9 @@ class ScheduleAlarm:
     keeps_running = True
 
     def __init__(
-        self, node: Node, unit: Scheduled, workers: Workers, shares_causes: Callable[[], bool]
+        self, node: Node, unit: Scheduled, workers: Workers, may_shard: Callable[[], bool]
     ) -> None:
-        self._shares_causes = shares_causes
+        self._may_shard = may_shard
         self._node, self._unit, self._workers = node, unit, workers
         self.until: int | None = None
         """While the unit is being pulled: how far it may go."""
@@ -160,7 +160,7 @@ class ScheduleAlarm:
         node.origin = Origin((node.name,), until)
         shared = self._workers.advance(
             node,
-            in_steps=until < min(clock.horizon(), clock.missed_until) or not self._shares_causes(),
+            in_steps=until < min(clock.horizon(), clock.missed_until) or not self._may_shard(),
         )
         node.origin = node.own_origin
         return shared

@@ -1,5 +1,6 @@
 """Begins causes, and acts when they have passed a Barrier or have ended."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from functools import cache, partial
@@ -19,6 +20,8 @@ class Outcomes:
         self._graph, self._nodes, self._ledger = work.graph, work.nodes, work.ledger
         self.tracking: set[str] = set()
         """The units that need each tick to have a cause of its own."""
+        self.cuts: dict[str, list[int]] = {}
+        """For each unit, in order, the times across which its ticks may not share a cause."""
         self._reach = cache(self._units_reached)
         self._barriers = cache(self._barriers_reached)
         self._upstream = cache(self._graph.upstream)
@@ -43,6 +46,8 @@ class Outcomes:
     ) -> list[bytes]:
         """Emit ticks with their causes, and return those."""
         unit = port.node.name
+        if self._has_cut(unit, times):
+            recipe = None
         fewest = _FEWEST_IN_A_RANGE if at.time is None else 2
         if recipe is not None and len(times) >= fewest and self.shares_causes(port.node):
             key = self.begin_range(unit, times[0], times[-1], len(times), recipe)
@@ -53,6 +58,18 @@ class Outcomes:
             keys.append(key := self.begin(unit, "", to_micros(time), event))
             port.emit([event], Origin(at.lane, at.time, key))
         return keys
+
+    def _has_cut(self, unit: str, times: Sequence[datetime]) -> bool:
+        if not (cuts := self.cuts.get(unit)):
+            return False
+        return bisect_right(cuts, to_micros(times[0])) < bisect_right(cuts, to_micros(times[-1]))
+
+    def may_shard(self, source: Node) -> bool:
+        """Whether workers may make its ticks, in ranges that take no notice of cuts."""
+        cuts = self.cuts.get(source.name)
+        series = source.work.checkpoints.record.series.get(source.name)
+        is_past_cuts = not cuts or bool(series and series[2] >= cuts[-1])
+        return is_past_cuts and self.shares_causes(source)
 
     def begin_range(
         self, unit: str, first: datetime, last: datetime, size: int, recipe: Any, **facts: Any

@@ -16,11 +16,13 @@ from flowkit.engine.progress.alarms import ScheduleAlarm, TimerAlarm
 from flowkit.engine.progress.completion import Completion
 from flowkit.engine.progress.coverage import Coverage
 from flowkit.engine.progress.log_capture import LogWriter
+from flowkit.engine.progress.output_log import NodeOutputLog
 from flowkit.engine.progress.watermark import EventWatermark, FlowWatermark
 from flowkit.engine.state.queue import Codec, DurableQueue
 from flowkit.engine.state.releases import last_released, read_released
 from flowkit.engine.state.timers import Timer
 from flowkit.model.graph import Endpoint
+from flowkit.model.outputs import OutputLog
 from flowkit.model.protocols import Scheduled
 from flowkit.model.recovery import LeftOut, TimeRange
 from flowkit.model.state import Cause, DelayQueue, Queue, Span, Watermark
@@ -46,7 +48,7 @@ class ProgressServices:
             self._timers = TimerAlarm(node, "@timers", self._fire)
         if isinstance(node.unit, Scheduled):
             self._schedule = ScheduleAlarm(
-                node, node.unit, workers, partial(self._outcomes.shares_causes, node)
+                node, node.unit, workers, partial(self._outcomes.may_shard, node)
             )
 
     def log(self, message: str, level: int = logging.INFO) -> None:
@@ -184,6 +186,29 @@ class ProgressServices:
     def note_withheld(self, completing: TimeRange) -> None:
         self._node.work.checkpoints.record.note_withheld(self.name, *completing)
 
+    def output_log(self) -> OutputLog:
+        return self._output_log
+
+    @cached_property
+    def _output_log(self) -> OutputLog:
+        return NodeOutputLog(self._node, self._outcomes)
+
+    def emit_window(self, port: str, events: list[Event], span: Span) -> None:
+        origin = self._node.origin
+        if origin.cause and self._marks_windows:
+            origin = origin._replace(window=span)
+        self._port(port).emit(events, origin)
+
+    @cached_property
+    def _marks_windows(self) -> bool:
+        """Each mark splits a batch, and only the overlapping ranges of a schedule need them."""
+        work = self._node.work
+        units = map(work.graph.units.get, work.graph.upstream(self.name))
+        return work.mode.durable and any(isinstance(unit, Scheduled) for unit in units)
+
+    def break_series(self) -> None:
+        self._ledger.end_series(self.name)
+
     def track_ticks(self) -> None:
         self._outcomes.tracking.add(self.name)
 
@@ -206,7 +231,9 @@ class ProgressServices:
 
     def begin_cause(self, event: Event, port: str = "", after: str | None = None) -> None:
         node, earlier = self._node, self._ledger.get(bytes.fromhex(after) if after else None)
-        key = self._outcomes.begin(self.name, port, earlier.time if earlier else node.now(), event)
+        at = earlier.time if earlier else node.now()
+        series = {"series": earlier.series, "since": earlier.since} if earlier else {}
+        key = self._outcomes.begin(self.name, port, at, event, **series)
         node.origin = node.origin._replace(cause=key, failed_at="")
 
     def emit_ticks(

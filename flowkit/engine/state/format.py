@@ -38,6 +38,11 @@ class Record:
     """How many of each unit's ticks this run has begun and not ended."""
     launched: float = 0
     """When the run began by the machine's clock, in seconds. Older dead letters are not its own."""
+    fresh: bool = False
+    replay_after_finish: bool | None = None
+    """While a replay is under way, or if one was killed: whether the run had finished before."""
+    series: dict[str, list[int]] = field(default_factory=dict)
+    """For each unit's current sequence of ticks: its id, and the times of the first and last."""
     skip: list[str] = field(default_factory=list)
     withheld: dict[str, list[list[datetime]]] = field(default_factory=dict)
     """For each unit, the ranges that would complete the results which it left out."""

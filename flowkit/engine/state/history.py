@@ -49,6 +49,9 @@ class Cause:
     """The time of a range's first tick. `time` is that of its last."""
     repeats: bytes | None = None
     """In a rerun, the id of the attempt that this one repeats."""
+    series: int = 0
+    since: int | None = None
+    """The id of the unbroken sequence of ticks that it is part of, and its first tick's time."""
     state: State = "running"
     ended: int | None = None
 
@@ -68,6 +71,10 @@ class Cause:
     """The unit, exception and message of its first failures."""
     failures: dict[str, int] = field(default_factory=dict)
     """By unit: the failures whose events have not gone back to that unit."""
+    failed_ticks: dict[str, list[int | None]] = field(default_factory=dict)
+    """In a range: the ticks that have failed at each unit, where the event still had its time."""
+    rows: dict[str, int] = field(default_factory=dict)
+    """How many of its events each unit with an `OutputLog` has accepted."""
     excused: dict[str, dict[str, int]] = field(default_factory=dict)
     """For each Barrier, how many of each unit's failed events have reached it."""
     barriers: dict[str, bool] = field(default_factory=dict)

@@ -22,6 +22,7 @@ from flowkit.engine.state.tally import Tally
 from flowkit.engine.state.tick_logs import TickLogs
 from flowkit.model.graph import Graph
 from flowkit.store import Checkpoint
+from flowkit.values import Event
 
 _KEPT_IN_MEMORY = 4096
 _ERRORS_KEPT = 5
@@ -47,6 +48,8 @@ class Ledger:
         self.logs = TickLogs(self._index)
         self._releases = Releases(graph, mode, self._index)
         self.tallies: dict[str, Tally] = defaultdict(Tally)
+        self.on_failures: dict[str, Callable[[bytes, Cause], dict[bytes, bytes | None]]] = {}
+        """By unit: gives further entries to store with a cause that has had failures."""
 
     def begin(self, unit: str, at: int, **facts: object) -> bytes:
         """Open a cause for a tick, or with a `recipe` for a range, and return its id."""
@@ -58,7 +61,22 @@ class Ledger:
         self._causes[key] = self.touched[key] = cause
         if cause.state != "skipped":
             record.open_ticks[unit] = record.open_ticks.get(unit, 0) + cause.size
+        if not cause.series:
+            self._place_in_series(cause)
         return key
+
+    def _place_in_series(self, cause: Cause) -> None:
+        record, first = self._checkpoints.record, cause.time if cause.first is None else cause.first
+        series = record.series.get(cause.unit)
+        if series is None or first < series[2]:
+            series = record.series[cause.unit] = [record.last_cause, first, first]
+        cause.series, cause.since, series[2] = series[0], series[1], cause.time
+        if cause.state == "skipped":
+            self.end_series(cause.unit)
+
+    def end_series(self, unit: str) -> None:
+        """Note that the unit's next tick does not follow directly on its last."""
+        self._checkpoints.record.series.pop(unit, None)
 
     def get(self, key: bytes | None) -> Cause | None:
         """None for an event with no cause, or one whose cause has left the history."""
@@ -124,8 +142,14 @@ class Ledger:
             return origin._replace(failed_at="")
         return origin
 
-    def fail(self, key: bytes | None, unit: str, exception: str, message: str) -> Cause | None:
+    def fail(
+        self, key: bytes | None, unit: str, exception: str, message: str, event: Event
+    ) -> Cause | None:
         if cause := self.change(key):
+            if cause.first is not None:
+                ticks = cause.failed_ticks.setdefault(unit, [])
+                if ticks[-1:] != [tick := history.tick_time(self._graph, cause, event)]:
+                    ticks.append(tick)
             cause.failures[unit] = cause.failures.get(unit, 0) + 1
             if len(cause.errors) < _ERRORS_KEPT:
                 cause.errors.append([unit, exception, message[:_LONGEST_ERROR]])
@@ -178,7 +202,10 @@ class Ledger:
             lost = [unit for unit in cause.holds if units is None or unit in units]
             if lost:
                 cause.errors.append([lost[0], "Abandoned", "its state was discarded"])
-                cause.dead_letters, cause.reported = max(1, cause.dead_letters), "failed"
+                cause.failures |= dict.fromkeys(lost, 1)
+                cause.failed_ticks |= {unit: [None] for unit in lost if cause.first is not None}
+                cause.count_letter(None, 1)
+                cause.reported = "failed"
                 cause.timed_holds = max(0, cause.timed_holds - sum(map(cause.holds.pop, lost)))
 
     # Checkpoints
@@ -193,6 +220,8 @@ class Ledger:
         self._being_saved, self._unsaved, self._pruned = self._unsaved, {}, []
         for key, cause in self._being_saved.items():
             entries[key] = _packed(cause, self._graph.variables.pack)
+            for more_entries in self.on_failures.values() if cause.failures else ():
+                entries |= more_entries(key, cause)
             was, now = self._stored_states.get(key), cause.state
             if (was in _OPEN) != (now in _OPEN):
                 entries[history.open_prefix(cause.run) + key] = b"" if now in _OPEN else None

@@ -77,7 +77,7 @@ def find_start(
 
 def _find_start(graph: Graph, mode: Mode, small_only: bool, stood_by: StoodBy | None) -> Start:
     record = Record.begin(graph, mode.clock.flow_time())
-    record.launched, record.skip = time.time(), list(mode.skip)
+    record.launched, record.skip, record.fresh = time.time(), list(mode.skip), mode.fresh
     start = Start(record, Checkpoint(b"", clear=True, cleared=[TIMERS]))
     old = None if mode.fresh and not stood_by else Record.load(mode.store, mode.name)
     if mode.fresh or (old and old.version < FORMAT_VERSION):  # dead letters outlive their run
@@ -99,6 +99,8 @@ def _find_start(graph: Graph, mode: Mode, small_only: bool, stood_by: StoodBy | 
         start.units = {name: _lasting_part(state, graph, mode) for name, state in kept.items()}
         return start
     start.is_over = old.finished and (same_flow or leader_finished) and not mode.held_open
+    if mode.replay and old.replay_after_finish is not None:  # it may have left files to be written
+        old.finished, start.is_over = old.replay_after_finish, False
     if killed_at_exit and not (stood_by or mode.brief):
         start.confirms = old.exit_id
     has_run = any(state.summary.begun for state in units.values())  # or it has only had a replay
@@ -109,8 +111,12 @@ def _find_start(graph: Graph, mode: Mode, small_only: bool, stood_by: StoodBy | 
         if obstacles:
             raise CannotResume(mode.name, obstacles)
     if mode.replay:  # the next run must still notice any edit
-        start.record = record = replace(old, version=FORMAT_VERSION)
-    record.launched, record.withheld = old.launched, old.withheld
+        start.record = record = replace(
+            old, version=FORMAT_VERSION, replay_after_finish=old.finished
+        )
+    record.launched, record.withheld, record.fresh = old.launched, old.withheld, old.fresh
+    if (record.fingerprint, record.skip) == (old.fingerprint, old.skip):
+        record.series = old.series  # after an edit, the same ticks may go to other outputs
     record.started, record.dead_letters, record.finished = old.started, old.dead_letters, False
     start.previous, start.units, start.lost = old, kept, units.keys() - kept.keys()
     if old.version == FORMAT_VERSION:

@@ -10,12 +10,16 @@ from flowkit import (
     Edit,
     Event,
     FieldName,
+    GuardsRecovery,
+    Letter,
+    Redo,
     Stateful,
     TakesEncoded,
     TemplatedText,
     Unit,
     check_storable,
 )
+from flowkit_units.appending import Verdict
 from flowkit_units.files.disk import is_stream, reason
 from flowkit_units.files.formats import (
     STANDARD_STREAM,
@@ -26,15 +30,17 @@ from flowkit_units.files.formats import (
     why_unsupported,
     without_templates,
 )
+from flowkit_units.files.writing.appended_files import AppendedFiles
 from flowkit_units.files.writing.destination import Destination, StreamDestination
 from flowkit_units.files.writing.encoders import Encoder, encoder_for
-from flowkit_units.files.writing.file_destination import FileDestination
 from flowkit_units.files.writing.pending import DISK_FULL, stopping_the_run
+from flowkit_units.files.writing.replaced_files import ReplacedFiles
+from flowkit_units.files.writing.versioned_file import VersionedFile
 
 _MOST_FIELDS_NAMED = 100
 
 
-class Sink(Unit, TakesEncoded, Stateful, Appends):
+class Sink(Unit, TakesEncoded, Stateful, Appends, GuardsRecovery):
     """Write events to files, each exactly once even after a kill, or to standard output.
 
     `done` passes an event on once it is written. An event on `close` finishes the file that it
@@ -55,7 +61,8 @@ class Sink(Unit, TakesEncoded, Stateful, Appends):
     a leading apostrophe. Turn it off for a file that only programs read."""
     mode: Literal["append", "replace"] = "append"
     """`replace` gathers the rows out of sight, and renames them over the file on `close`, at the
-    end of the run, or when a live flow has caught up. Later rows of that run are appended."""
+    end of the run, or when a live flow has caught up. On a fixed path each `close` ends a version.
+    Otherwise later rows of that run are appended."""
 
     outputs = ("done", "closed")
     needs_clock = False
@@ -94,7 +101,7 @@ class Sink(Unit, TakesEncoded, Stateful, Appends):
         return "its files get rows in both formats" if "format" in edit.changed else None
 
     def appends_to(self) -> str | None:
-        if self.mode == "replace" or not isinstance(self._destination, FileDestination):
+        if not isinstance(self._destination, AppendedFiles):
             return None
         if not self._fixed:
             return self.path
@@ -122,12 +129,23 @@ class Sink(Unit, TakesEncoded, Stateful, Appends):
             return StreamDestination(ctx, self._new_encoder)
         before_templates = fixed or ctx.template(self.path.partition("{{")[0] + "x").render({})
         folder = ctx.path(before_templates).parent
-        return FileDestination(ctx, self._new_encoder, folder, replace=self.mode == "replace")
+        if self.mode == "append":
+            return AppendedFiles(ctx, self._new_encoder, folder)
+        if fixed:
+            return VersionedFile(ctx, self._new_encoder, folder, fixed, self._causes_closing)
+        return ReplacedFiles(ctx, self._new_encoder, folder)
 
     def begin(self) -> None:
-        self._destination.recover()
+        self._destination.start(is_new_run=True)
 
-    resume = begin
+    def resume(self) -> None:
+        self._destination.start(is_new_run=False)
+
+    def redo_obstacle(self, redo: Redo) -> str | None:
+        return self._destination.redo_obstacle(redo, self._fixed)
+
+    def replay_obstacle(self, letter: Letter) -> str | None:
+        return self._destination.replay_obstacle(letter, self._fixed)
 
     # Rows
 
@@ -135,12 +153,16 @@ class Sink(Unit, TakesEncoded, Stateful, Appends):
         failed: set[int] = set()
         for path, group in self._by_path(events, failed).items():
             try:
+                if not self._admit(path, group, len(group), failed):
+                    continue
                 encoder = self._open_path(path)
             except (OSError, ValueError, OverflowError) as error:
                 self._fail(group, error, failed)
                 continue
+            failures = len(failed)
             if data := self._encode(encoder, group, failed):
                 self._destination.write(path, data)
+                self._destination.note_rows(path, group, len(group) - len(failed) + failures)
             if self._previews:
                 for event in _without(failed, group):
                     self.ctx.preview({"path": path, "event": event})
@@ -155,9 +177,19 @@ class Sink(Unit, TakesEncoded, Stateful, Appends):
 
     def receive_encoded(self, data: bytes, count: int) -> None:
         assert self._fixed
-        self._open_path(self._fixed)
-        self._destination.write(self._fixed, data)
+        if self._admit(self._fixed, [], count, set()):
+            self._open_path(self._fixed)
+            self._destination.write(self._fixed, data)
+            self._destination.note_rows(self._fixed, [], count)
         self._destination.emit_when_written("done", [])
+
+    def _admit(self, path: str, events: list[Event], count: int, failed: set[int]) -> bool:
+        """Rows that the file already has are skipped, and still leave by `done`."""
+        verdict = self._destination.admit(path, events, count)
+        if isinstance(verdict, str):
+            self.ctx.refuse("in", events, verdict)
+            failed.update(map(id, events))
+        return verdict is Verdict.WRITE
 
     def _by_path(self, events: list[Event], failed: set[int]) -> dict[str, list[Event]]:
         if self._fixed:
@@ -215,11 +247,16 @@ class Sink(Unit, TakesEncoded, Stateful, Appends):
     # Finishing files
 
     def on_close(self, event: Event) -> None:
-        self._closing.append({"event": event, "path": self._path.render(event)})
+        cause = self.ctx.cause()
+        path = self._path.render(event)
+        self._closing.append({"event": event, "path": path, "cause": cause and cause.id})
+
+    def _causes_closing(self) -> set[str | None]:
+        return {request.get("cause") for request in self._closing}
 
     def caught_up(self) -> None:
         if self.ctx.live:
-            self._destination.finish_all()
+            self._destination.caught_up()
 
     def _close_file(self, request: dict[str, Any]) -> None:
         event, path = request["event"], request["path"]
@@ -228,7 +265,7 @@ class Sink(Unit, TakesEncoded, Stateful, Appends):
         except (OSError, ValueError, OverflowError) as error:
             self.ctx.fail(event, error, "close")
             return
-        self._destination.finish_file(path)
+        self._destination.close_file(path)
         if path != STANDARD_STREAM:
             path = str(self.ctx.path(path).absolute())
         if self._previews:
@@ -237,8 +274,10 @@ class Sink(Unit, TakesEncoded, Stateful, Appends):
 
     def finish(self) -> None:
         # A run with no rows still replaces the file, unless its input could not be read.
-        if self._fixed and self.mode == "replace" and not self.ctx.upstream_failed():
-            self._open_path(self._fixed)
+        path = self._fixed
+        if path and self._destination.may_empty(path) and not self.ctx.upstream_failed():
+            with stopping_the_run(self.ctx.path(path)):
+                self._destination.make_file(path)
         self._destination.finish_all()
 
     # Checkpoints

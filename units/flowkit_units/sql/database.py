@@ -1,6 +1,7 @@
 """A database named by a URL, and connections to it that a timeout really stops."""
 
 import asyncio
+import os
 import re
 import threading
 from collections.abc import AsyncIterator, Callable
@@ -27,6 +28,12 @@ def locate(url: str, folder: Path = Path()) -> DatabaseUrl | SqliteFile:
     return DatabaseUrl(url) if _SERVER_URL.match(url) else SqliteFile(url, folder)
 
 
+def _name_of(location: DatabaseUrl | SqliteFile, folder: Path) -> str:
+    if isinstance(location, DatabaseUrl):
+        return re.sub(r"//.*@", "//", location.name)
+    return str(location.path.resolve()).removeprefix(f"{folder.resolve()}{os.sep}")
+
+
 class Database:
     """A pool of connections. `strict` makes a server refuse values that it would adjust."""
 
@@ -39,6 +46,8 @@ class Database:
         }
         self.dialect = dialects[self._location.dialect]
         self._strict = strict
+        self.name = _name_of(self._location, folder)
+        """Where it is, without a password."""
         self._threads = Threads()
         self._idle: list[Dialect] = []
 

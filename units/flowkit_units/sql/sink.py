@@ -1,13 +1,15 @@
 from collections.abc import Iterable, Mapping
+from functools import partial
 
-from flowkit import Appends, Duration, Event, FieldName
+from flowkit import Appends, Duration, Event, FieldName, GuardsRecovery, Redo, ScreensBatches
 from flowkit_units.lists import listed
+from flowkit_units.sql.appended_table import AppendedTable
 from flowkit_units.sql.call import SqlCall
 from flowkit_units.sql.layout import Target
 from flowkit_units.sql.table_writer import TableWriter
 
 
-class TableSink(SqlCall, Appends):
+class TableSink(SqlCall, Appends, GuardsRecovery, ScreensBatches):
     """Write each event as a row of a table in SQLite, PostgreSQL or MySQL.
 
     The table is created if need be, and gains a column for each new field. An event that the
@@ -43,7 +45,32 @@ class TableSink(SqlCall, Appends):
     def open(self) -> None:
         super().open()
         key = list(dict.fromkeys(listed(self.key or [])))
-        self._writer = TableWriter(Target(self.table, self.schema, key))
+        target = Target(self.table, self.schema, key)
+        self._writer = TableWriter(target)
+        appends = self.ctx.durable and not key
+        self._appended = AppendedTable(self.ctx, self.database, target) if appends else None
+
+    def begin(self) -> None:
+        if self._appended:
+            self._appended.start(is_new_run=True)
+
+    def resume(self) -> None:
+        if self._appended:
+            self._appended.start(is_new_run=False)
+
+    def flush(self) -> None:
+        if self._appended:
+            self._appended.drop_cache()
+
+    def redo_obstacle(self, redo: Redo) -> str | None:
+        return self._appended.redo_obstacle(redo) if self._appended else None
+
+    def screen(self, events: list[Event]) -> list[Event]:
+        return self._appended.screen(events) if self._appended else events
+
+    def succeeded(self, events: list[Event]) -> None:
+        if self._appended:
+            self._appended.note(len(events))
 
     def rehearse(self, event: Event) -> None:
         self.ctx.preview({"table": self.table, "event": event})
@@ -51,4 +78,6 @@ class TableSink(SqlCall, Appends):
 
     async def perform_batch(self, events: list[Event]) -> Mapping[int, Exception]:
         async with self.database.session() as session:
-            return await session.run(self._writer.write, events, session.check_wanted)
+            write = partial(session.run, self._writer.write, events, session.check_wanted)
+            rejected = await (self._appended.write(write) if self._appended else write())
+        return rejected or {}

@@ -18,15 +18,25 @@ class TableWriter:
         self._layout = Layout()
 
     def write(
-        self, link: Dialect, events: list[Event], check_wanted: Callable[[], None]
-    ) -> dict[int, Exception]:
-        """Returns why any events were left out, by their place."""
+        self,
+        link: Dialect,
+        events: list[Event],
+        check_wanted: Callable[[], None],
+        must_wait: Callable[[Dialect], bool] = lambda _: False,
+    ) -> dict[int, Exception] | None:
+        """Returns why any events were left out, by their place.
+
+        `must_wait` is asked whenever the table has to be looked at anew, as before the first write.
+        If it says so, nothing is done, and None is returned.
+        """
         for name in filter(None, (self._target.schema, self._target.table)):
             if fault := link.name_fault(name):
                 raise CallError(f'the name "{name}" {fault}', permanent=True)
         batch = Batch(events, self._target.key)
         layout, refusals = self._layout, dict[str, str]()
         if layout.fingerprint != link.fingerprint(self._target) or not suits(layout, batch.fields):
+            if must_wait(link):
+                return None
             layout, refusals = adapt(link, self._target, batch.fields)
         runs = batch.runs(layout, refusals)
         try:

@@ -208,6 +208,8 @@ class Ticker(TickOutcomes):
             self._skip(series)
         if ticks := series.take(self.ctx.horizon(), singly=self.overlap != "allow"):
             recipe = self._recipe(series, ticks.counter, ticks.previous)
+            if not ticks.counter:
+                self.ctx.break_series()
             if self.overlap == "skip" and self.ctx.ticks_under_way():
                 self._note_skipped(ticks.times[0], ticks.times[-1], len(ticks.times), recipe)
                 self.ctx.log(
@@ -232,7 +234,9 @@ class Ticker(TickOutcomes):
         [event] = self._names.events(Ticks(times, None, 0, None), fields)
         if self.counter_field:
             event[self.counter_field] = None
+        self.ctx.break_series()  # scheduled ticks may be held back, or skipped, on either side
         self.emit_ticks([event], times, None)
+        self.ctx.break_series()
 
     def _recipe(self, series: Series, counter: int, previous: datetime | None) -> Recipe:
         request, timetable = series.request, self._rules.timetable.arguments
@@ -284,6 +288,8 @@ class Ticker(TickOutcomes):
         start, last = shard.start, shard.end.previous
         assert self._series and last
         recipe = self._recipe(self._series, start.counter, start.previous)
+        if not start.counter:
+            self.ctx.break_series()
         self.ctx.note_ticks(
             self._series.upcoming(), last, shard.end.counter - start.counter, recipe
         )

@@ -132,12 +132,14 @@ class AlignedWindows(Windows):
         self._keys = self._keys or in_order(parts[0] if len(parts) == 1 else set().union(*parts))
         start, end = moment(grid.start(window), self.zone), moment(grid.end(window), self.zone)
         keys = self._keys[self._done : self._done + most]
+        span = grid.end(window - 1), grid.end(window) - 1
         if self.withholds and self.withholds(TimeRange(start.astimezone(UTC), end.astimezone(UTC))):
             self._ctx.count("withheld", len(keys))
         elif len(parts) == 1:
-            self._emit(start, end, zip(map(parts[0].__getitem__, keys)))
+            self._emit(start, end, zip(map(parts[0].__getitem__, keys)), span)
         else:
-            self._emit(start, end, ([part[key] for part in parts if key in part] for key in keys))
+            groups = ([part[key] for part in parts if key in part] for key in keys)
+            self._emit(start, end, groups, span)
         self._done += len(keys)
         return len(keys)
 

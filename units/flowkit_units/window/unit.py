@@ -20,6 +20,7 @@ from flowkit import (
     Redo,
     Stateful,
     Step,
+    Summarises,
     Table,
     TimeField,
     Zone,
@@ -39,7 +40,7 @@ from flowkit_units.window.windows import Layout, Windows
 _EMITTED_AT_ONCE = 2048
 
 
-class Window(Step, Stateful, GuardsRecovery):
+class Window(Step, Stateful, GuardsRecovery, Summarises):
     """Group events by key and time, and emit one event of aggregates for each group.
 
     It has the key fields, `start`, `end` and the aggregates. A window closes once the events' own

@@ -109,7 +109,11 @@ class Windows(ABC):
         """How many cells count against the limit. Those that only wait to be emitted do not."""
 
     def _emit(
-        self, start: datetime | None, end: datetime | None, groups: Iterable[Sequence[Cell]]
+        self,
+        start: datetime | None,
+        end: datetime | None,
+        groups: Iterable[Sequence[Cell]],
+        span: tuple[int, int] | None = None,
     ) -> None:
         """Emit one window for each group of cells, which have the same key."""
         fields, results, events = self._fields, self.aggregates.results, []
@@ -120,9 +124,11 @@ class Windows(ABC):
                 events.append(dict(zip(fields, values + results(cells))))  # noqa: B905 - quicker
             except (ValueError, ArithmeticError) as error:
                 self._ctx.fail(dict(zip(fields, values, strict=False)), error)
-        self._ctx.emit_batch(
-            "out", self._calculated(events) if self.aggregates.formulas else events
-        )
+        events = self._calculated(events) if self.aggregates.formulas else events
+        if span:
+            self._ctx.emit_window("out", events, span)
+        else:
+            self._ctx.emit_batch("out", events)
 
     def _calculated(self, events: list[Event]) -> list[Event]:
         calculated = []

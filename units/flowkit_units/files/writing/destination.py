@@ -2,10 +2,11 @@
 
 import errno
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import BinaryIO
 
-from flowkit import Context, Event, OutputClosed
+from flowkit import Context, Event, Letter, OutputClosed, Redo
+from flowkit_units.appending import Verdict
 from flowkit_units.files.formats import STANDARD_STREAM
 from flowkit_units.files.writing.encoders import ArrayEncoder, CsvEncoder, Encoder
 from flowkit_units.files.writing.pending import ARRAY_END, stopping_the_run
@@ -21,6 +22,10 @@ class Destination:
         self.new_encoder = new_encoder
         self._encoders: dict[str, Encoder] = {}
 
+    def admit(self, path: str, events: Sequence[Event], count: int) -> Verdict | str:
+        """Whether to write rows of the current cause to a path. Text is a reason to refuse."""
+        return Verdict.WRITE
+
     def open_path(self, path: str) -> Encoder:
         """Get ready to write a path and return its encoder, or raise why it cannot be written."""
         if path not in self._encoders:
@@ -30,7 +35,10 @@ class Destination:
     def write(self, path: str, data: bytes) -> None:
         """Take whole rows, as the path's encoder makes them."""
 
-    def finish_file(self, path: str) -> None:
+    def note_rows(self, path: str, events: Sequence[Event], count: int) -> None:
+        """Remember the ticks of the rows that were just written."""
+
+    def close_file(self, path: str) -> None:
         """Make the file exist under its own name, with all that was written so far."""
 
     def emit_when_written(self, port: str, events: list[Event]) -> None:
@@ -40,7 +48,25 @@ class Destination:
     def finish_all(self) -> None:
         """Rename every staging file over its target."""
 
-    def recover(self) -> None: ...
+    def may_empty(self, path: str) -> bool:
+        """Whether a run that had no rows for a path is to leave an empty file there."""
+        return False
+
+    def make_file(self, path: str) -> None:
+        """See that `finish_all` has a file to put in place, even one without rows."""
+        self.open_path(path)
+
+    def caught_up(self) -> None:
+        self.finish_all()
+
+    def redo_obstacle(self, redo: Redo, fixed: str | None) -> str | None:
+        """`fixed` is the Sink's path, unless that depends on the rows."""
+        return None
+
+    def replay_obstacle(self, letter: Letter, fixed: str | None) -> str | None:
+        return None
+
+    def start(self, *, is_new_run: bool) -> None: ...
     def flush(self) -> None: ...
     def committed(self) -> None: ...
     def close(self) -> None: ...
@@ -64,7 +90,7 @@ class StreamDestination(Destination):
         self._path = path
         self._send(data)
 
-    def finish_file(self, path: str) -> None:
+    def close_file(self, path: str) -> None:
         self.write(path, b"")
         self._end_array()
 

@@ -46,12 +46,20 @@ class Encoder:
         """What an empty file starts with."""
         return b""
 
+    def rows_in(self, content: bytes) -> bytes:
+        """What `encode` gave for a file that has this content."""
+        return content.removeprefix(self.header())
+
 
 class ArrayEncoder(Encoder):
     """Items of a JSON array, each after a comma. The destination adds the brackets."""
 
     def encode(self, events: list[Event]) -> bytes:
         return (b"\n" + to_json_lines(events))[:-1].replace(b"\n", b",\n")
+
+    def rows_in(self, content: bytes) -> bytes:
+        items = content.strip()[1:-1].rstrip()
+        return items and b"," + items
 
 
 @dataclass

@@ -76,7 +76,7 @@ class PendingWrite:
 
     def _is_in_newest_archive(self, data: Bytes, *, is_replaced: bool) -> bool:
         """Whether the write was made, and the file then compressed, or copied and truncated."""
-        if self.inode and (is_replaced or _size(self.file) < self.start):
+        if self.inode and (is_replaced or size_of(self.file) < self.start):
             for archive in Folders().archives(self.file)[:1]:
                 packed = is_gzip(archive.path) and not is_gzip(self.file)
                 with (
@@ -124,7 +124,7 @@ class PendingWrite:
     def _recover_array(self) -> None:
         tail = self._array_tail(self.start)
         found = _read(self.file, self.start, len(tail))
-        if found != tail and tail.startswith(found) and _size(self.file) >= self.start:
+        if found != tail and tail.startswith(found) and size_of(self.file) >= self.start:
             self._extend_array(self.start)
         elif not found.startswith(tail.removesuffix(ARRAY_END)):
             self.append()
@@ -132,7 +132,7 @@ class PendingWrite:
 
 def end_of_items(path: Path) -> int:
     """Where the next item of the JSON array in a file goes."""
-    start = max(0, _size(path) - _ARRAY_TAIL_BYTES)
+    start = max(0, size_of(path) - _ARRAY_TAIL_BYTES)
     tail = _read(path, start, _ARRAY_TAIL_BYTES).rstrip()
     if (start or tail) and not tail.endswith(b"]"):
         raise ValueError('it does not end as a JSON array does, with "]".')
@@ -189,7 +189,7 @@ def _write(file: io.FileIO, data: Bytes | memoryview) -> None:
         rest = rest[file.write(rest) :]
 
 
-def _size(path: Path) -> int:
+def size_of(path: Path) -> int:
     return path.stat().st_size if path.exists() else 0
 
 

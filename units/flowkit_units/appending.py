@@ -1,0 +1,266 @@
+"""Keeps a rerun, a backfill or a replay from appending ticks that a file or a table already has."""
+
+import logging
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from enum import Enum, auto
+from functools import cached_property
+from itertools import accumulate
+from typing import Generic, TypeVar
+
+from flowkit import Context, Event, Gap, Redo, Refused, Stretch, to_micros
+from flowkit_units.tick_ranges import covering_options, overlaps, written_time
+
+T = TypeVar("T")
+
+_OUTPUTS_CACHED = 1000
+
+
+class Verdict(Enum):
+    WRITE = auto()
+    SKIP = auto()
+
+
+class AppendGuard:
+    """`has_rows` says whether an output is still there, and `removal` how a user removes it."""
+
+    def __init__(
+        self, ctx: Context, has_rows: Callable[[str], bool], removal: Callable[[str], str]
+    ) -> None:
+        self._ctx, self.log = ctx, ctx.output_log()
+        self._has_rows, self._removal = has_rows, removal
+        self._known: dict[str, _Contents] = {}
+        self._gaps: _Intervals[Gap] | None = None
+        self._has_told = False
+        self._skipped = ctx.table("skipped", bool)
+        """The outputs for which this rerun or backfill has skipped ticks."""
+        self._applies = ctx.durable and self.log.guarded and not (ctx.redo and self.log.fresh)
+
+    def start(self, *, is_new_run: bool) -> None:
+        redo, log = self._ctx.redo, self.log
+        if is_new_run and log.fresh and not redo:
+            log.forget()
+        for output in () if self._ctx.force or self._ctx.due else self._skipped:
+            if not self._has_rows(output):
+                raise Refused(
+                    f"{self._ctx.name}: {output} has been removed since this run skipped ticks "
+                    "that it had. Start over with --fresh, and --skip the other outputs that have "
+                    "those ticks."
+                )
+        if self._applies and redo and redo.kind == "backfill":
+            # Then the ticks that share a cause are all skipped, or all written.
+            edges: dict[str, set[int]] = {}
+            ticks = [each for each in log.stretches() if not each.summarised]
+            spans: list[Stretch | Gap] = [*ticks, *log.gaps()] if ticks else []
+            for each in spans:
+                if overlaps(redo, each):
+                    edges.setdefault(each.source, set()).update((each.first, each.last + 1))
+            for source, times in edges.items():
+                log.split_ranges(source, times)
+
+    def note(self, output: str, count: int) -> None:
+        """Record that rows of the ticks being handled go into an output."""
+        if count and self._ctx.durable and (position := self.log.position()):
+            self.log.count_rows(count)
+            self.log.add(output, position)
+
+    def drop_cache(self) -> None:
+        """At each checkpoint, so that a long run sees what other runs have done meanwhile."""
+        if not self._ctx.redo or len(self._known) > _OUTPUTS_CACHED:
+            self._known, self._gaps = {}, None
+
+    # Before a rerun or backfill
+
+    def redo_obstacle(self, redo: Redo, output: str | None) -> str | None:
+        """`output` is None if only the rows will tell which outputs they are for."""
+        if not self._applies:
+            return None
+        if rival := self.log.rival():
+            return f'"{rival}" is writing some of the same ticks now. Wait until it has ended.'
+        gaps = [gap for gap in self._all_gaps().items if overlaps(redo, gap)]
+        for gap in gaps if redo.kind == "backfill" else ():
+            if gap.state == "open" and gap.run == self.log.main_run:
+                return (
+                    f'the tick of {written_time(gap.first)} is still under way in "{gap.run}", '
+                    "which would write it too. Let that run go on first, or leave the tick out."
+                )
+        if output is None:
+            return None
+        ticks = [(tick.unit, to_micros(tick.time)) for tick in redo.ticks]
+        if not ticks:
+            start = to_micros(redo.start)
+            ticks = [(gap.source, max(gap.first, start)) for gap in gaps]
+        for source, time in ticks:
+            new = Stretch(source, time, time, self.log.launched, self._ctx.flow)
+            if isinstance(verdict := self._judge_ticks(output, new, replayed=False), str):
+                return verdict
+        return None
+
+    # When rows arrive
+
+    @property
+    def is_watching(self) -> bool:
+        """Whether the rows that are being handled might be skipped or refused."""
+        return self._applies and bool(self._ctx.redo or self.log.is_replayed())
+
+    def verdict(self, output: str, events: Sequence[Event], count: int) -> Verdict | str:
+        """What to do with rows of the cause that is being handled. Text is a reason to refuse."""
+        if not (self.is_watching and self._contents(output).all):
+            return Verdict.WRITE
+        ctx, replayed = self._ctx, self.log.is_replayed()
+        if (new := self.log.position(events if replayed else ())) is None:
+            return Verdict.WRITE
+        judge = self._judge_summary if new.summarised else self._judge_ticks
+        verdict = judge(output, new, replayed=replayed)
+        if verdict is Verdict.SKIP:
+            ctx.count("already_written", count)
+            self._tell_of_skipping(output)
+            if not replayed and output not in self._skipped:
+                self._skipped.save(output, True)
+        return Verdict.WRITE if isinstance(verdict, str) and ctx.force else verdict
+
+    def _tell_of_skipping(self, output: str) -> None:
+        if not self._has_told:
+            self._has_told = True
+            self._ctx.log(
+                f"The ticks that {output} already has are skipped. To write them anew, "
+                f"{self._removal(output)}.",
+                logging.WARNING,
+            )
+
+    def _judge_ticks(self, output: str, new: Stretch, *, replayed: bool) -> Verdict | str:
+        found = self._contents(output).ticks.overlapping(new.first, new.last)
+        missing: Gap | None = None
+        in_part = False
+        for old in self._of_others(found, new):
+            gaps = self._all_gaps().overlapping(new.first, new.last)
+            own = [gap for gap in gaps if (gap.source, gap.series) == (old.source, old.series)]
+            # A range has no count for each tick, and ticks at one instant cannot be told apart.
+            alone = new.first == new.last
+            had_rows = self.log.had_rows(old.source, new.first, old.series) if alone else None
+            if not (_spans(old, new) and all(_spans(gap, new) for gap in own)):
+                in_part = True
+            elif not own and had_rows is not False:
+                return self._for_whole(output, new, replayed)
+            elif own and (had_rows or any(gap.has_rows for gap in own)) and not replayed:
+                missing, in_part = own[0], True
+        return self._in_part(output, new.first, missing) if in_part else Verdict.WRITE
+
+    def _judge_summary(self, output: str, new: Stretch, *, replayed: bool) -> Verdict | str:
+        """A window's row follows from whichever tick closed it, so the window is what counts."""
+        redo, contents = self._ctx.redo, self._contents(output)
+        found = contents.unaligned if new.windows else contents.summaries
+        if new.windows:
+            found = [*found, *contents.windows.overlapping(*new.windows)]
+        in_part = False
+        for old in self._of_others(found, new):
+            if not (overlaps(redo, old) if redo else old.first <= new.last <= old.last):
+                continue  # other ticks made those rows
+            for gap in self._failed_gaps if redo else ():
+                if (gap.source, gap.run) == (old.source, old.run) and gap.last >= old.first:
+                    return self._in_part(output, gap.first, gap)
+            if (old.windows and new.windows) or _spans(old, new):
+                return self._for_whole(output, new, replayed)
+            in_part = True
+        if in_part:
+            return (
+                f"{output} has results of some of these ticks, and they cannot be told from those "
+                f"of the others. {self._ways_out(output)}"
+            )
+        return Verdict.WRITE
+
+    def _of_others(self, stretches: Iterable[Stretch], new: Stretch) -> Iterator[Stretch]:
+        """The flow's own run appends what earlier runs did, so only later ones count for it."""
+        launched = self.log.launched
+        for old in stretches:
+            same_run = old.run == new.run and min(old.series, new.series) >= launched
+            counts = self._ctx.redo or old.series > new.series
+            if old.source == new.source and old.series != new.series and counts and not same_run:
+                yield old
+
+    def _for_whole(self, output: str, new: Stretch, replayed: bool) -> Verdict | str:
+        """A rerun of a tick that went well is meant to change its rows, so is not just skipped."""
+        redo = self._ctx.redo
+        if replayed or not redo or redo.kind == "backfill":
+            return Verdict.SKIP
+        ended_well = (new.source, new.last) in self._ended_well
+        if not ended_well or (new.summarised and len(self._ended_well) < len(redo.ticks)):
+            return Verdict.SKIP
+        return (
+            f"{output} already has the tick of {written_time(new.last)}, which ended well, and "
+            f"would have it twice. {self._ways_out(output)}"
+        )
+
+    def _in_part(self, output: str, time: int, gap: Gap | None) -> str:
+        reason = f"{output} has only a part of the tick of {written_time(time)}, and would have "
+        reason += "that part twice."
+        if gap and gap.state == "open":
+            reason += f' It is still under way in "{gap.run}": let that run go on.'
+        elif gap and self.log.replay_may_mend(gap):
+            reason += ' Add the rest with "flowkit errors FLOW --replay".'
+        return f"{reason} {self._ways_out(output)}"
+
+    def _ways_out(self, output: str) -> str:
+        held = self._contents(output).all
+        failed = self._failed_gaps if any(each.summarised for each in held) else []
+        options = covering_options(self._ctx.redo, [*held, *failed])
+        return (
+            f"To write it anew, {self._removal(output)}, and then rerun or backfill {options}. "
+            f"To leave it as it is, add --skip {self._ctx.name}."
+        )
+
+    # What is stored
+
+    def _contents(self, output: str) -> "_Contents":
+        if output not in self._known:
+            stretches = self.log.stretches(output)
+            self._known[output] = _Contents(
+                stretches if stretches and self._has_rows(output) else []
+            )
+        return self._known[output]
+
+    def _all_gaps(self) -> "_Intervals[Gap]":
+        if self._gaps is None:
+            self._gaps = _Intervals((gap.first, gap.last, gap) for gap in self.log.gaps())
+        return self._gaps
+
+    @cached_property
+    def _failed_gaps(self) -> list[Gap]:
+        """Those among the ticks of this rerun or backfill, which an earlier run left."""
+        redo, launched = self._ctx.redo, self.log.launched
+        earlier = (x for x in self._all_gaps().items if x.series < launched and x.state == "failed")
+        return [gap for gap in earlier if redo and overlaps(redo, gap)]
+
+    @cached_property
+    def _ended_well(self) -> set[tuple[str, int]]:
+        ticks = self._ctx.redo.ticks if self._ctx.redo else ()
+        return {(x.unit, to_micros(x.time)) for x in ticks if x.state in ("ok", "handled")}
+
+
+def _spans(old: Stretch | Gap, new: Stretch) -> bool:
+    return old.first <= new.first and new.last <= old.last
+
+
+class _Contents:
+    """The stretches of one output."""
+
+    def __init__(self, stretches: list[Stretch]) -> None:
+        self.all = stretches
+        self.ticks = _Intervals((x.first, x.last, x) for x in stretches if not x.summarised)
+        self.summaries = [each for each in stretches if each.summarised]
+        self.windows = _Intervals((*x.windows, x) for x in stretches if x.windows)
+        self.unaligned = [each for each in self.summaries if not each.windows]
+
+
+class _Intervals(Generic[T]):
+    """Items, each with a first and a last time."""
+
+    def __init__(self, items: Iterable[tuple[int, int, T]]) -> None:
+        self._sorted = sorted(items, key=lambda each: each[0])
+        self.items = [item for _, _, item in self._sorted]
+        self._reach = list(accumulate((last for _, last, _ in self._sorted), max))
+
+    def overlapping(self, first: int, last: int) -> list[T]:
+        low = bisect_right(self._reach, first - 1)
+        high = bisect_right(self._sorted, last, key=lambda each: each[0])
+        return [item for _, end, item in self._sorted[low:high] if end >= first]
