@@ -24,7 +24,7 @@ class _Watch:
     tap: SingleAssignmentDisposable = field(default_factory=SingleAssignmentDisposable)
 
     def attach(self, run: Run) -> None:
-        self.tap.disposable = run.observe(self.output, self._pass_on)
+        self.tap.disposable = Disposable(run.observe(self.output, self._pass_on))
 
     def _pass_on(self, batch: list[Event]) -> None:
         on_next = self.observer.on_next

@@ -31,6 +31,9 @@ class Origin(NamedTuple):
         longer = lane[: lane.index(unit) + 1] if unit in lane else (*lane, unit)
         return Origin(longer, *self[1:])
 
+    def stored(self) -> tuple[Any, ...]:
+        return self if self.failed_at or self.place else self[:3]
+
     @classmethod
     def restored(cls, stored: list[Any]) -> "Origin":
         return cls(tuple(stored[0]), *stored[1:])

@@ -111,8 +111,8 @@ class Dispatcher:
             port.node.touch()
             if port.in_order:
                 ordered.add(port, batch, self._laps)
-            if port.wanted:
-                port.subject.on_next(batch)
+            for receive in port.receivers:
+                receive(batch)
             if not port.targets and port.name in port.node.unit.failure_outputs:
                 self._keep_unlinked(port, batch)
         if self.failures.alerts and (alert := self.graph.on_error):
@@ -154,7 +154,7 @@ class Dispatcher:
             self._circle if self.graph.closes_cycle(link) else self._enqueue, node, link.target.port
         )
         if not self._ordered.takes_over(link, source, deliver):
-            source.subject.subscribe(lambda batch: deliver(batch, self._laps))
+            source.receivers += (lambda batch: deliver(batch, self._laps),)
         source.targets.append((node, link.target.port))
 
     def _enqueue(self, node: Node, port: str, batch: Batch, laps: int) -> None:

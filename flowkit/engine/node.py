@@ -9,10 +9,6 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import Any, Protocol
 
-from reactivex.abc import DisposableBase
-from reactivex.disposable import Disposable
-from reactivex.subject import Subject
-
 from flowkit.engine.batch import Batch, BatchBuilder, Lane, Origin
 from flowkit.engine.mode import Mode
 from flowkit.engine.state.checkpoints import Checkpoints
@@ -64,11 +60,11 @@ class Worklist:
 
 
 class Port:
-    """An output: a reactivex Subject of batches, to which links and observers subscribe."""
+    """An output: it hands each batch to its links and observers, in the order of their arrival."""
 
     def __init__(self, node: "Node", name: str) -> None:
         self.node, self.name = node, name
-        self.subject: Subject[Batch] = Subject()
+        self.receivers: tuple[Callable[[Batch], None], ...] = ()
         self.targets: list[tuple[Node, str]] = []
         """The linked units, each with its input."""
         self.in_order = False
@@ -94,7 +90,9 @@ class Port:
 
     def observe(
         self, on_events: Callable[[list[Event]], object], on_change: Callable[[], None]
-    ) -> DisposableBase:
+    ) -> Callable[[], None]:
+        """Returns the function that ends the observation."""
+
         def guarded(batch: Batch) -> None:
             try:
                 on_events(batch.events)
@@ -102,14 +100,14 @@ class Port:
                 log.exception("An observer of %s.%s failed.", self.node.name, self.name)
 
         def leave() -> None:
-            subscription.dispose()
+            self.receivers = tuple(each for each in self.receivers if each is not guarded)
             self.observers -= 1
             on_change()
 
-        subscription = self.subject.subscribe(guarded)
+        self.receivers += (guarded,)
         self.observers += 1
         on_change()
-        return Disposable(leave)
+        return leave
 
 
 class Listening(Enum):

@@ -9,8 +9,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from reactivex.abc import DisposableBase
-
 from flowkit.engine.clock import SECOND
 from flowkit.engine.control.recovery import Guards
 from flowkit.engine.control.repeats import warn_of_repeated_input
@@ -114,7 +112,8 @@ class Run:
 
     def observe(
         self, output: Endpoint, on_events: Callable[[list[Event]], object]
-    ) -> DisposableBase:
+    ) -> Callable[[], None]:
+        """Returns the function that ends the observation. Call it once."""
         return self.flow.port(output).observe(on_events, self.flow.optimizer.rewired)
 
     def post(self, action: Callable[[], object]) -> None:

@@ -108,6 +108,8 @@ def _tagged(value: Any, room: int) -> Any:
         return value if value.isascii() or _is_unicode(value) else _tagged_scalar(value)
     if kind in _PLAIN or (kind is int and _SMALLEST <= value <= _LARGEST):
         return value
+    if kind is datetime:
+        return Ext(_DATETIME, value.isoformat().encode())
     if not isinstance(value, (dict, list, tuple)):
         return _tagged_scalar(value)
     if not room:
@@ -121,21 +123,31 @@ def _tagged(value: Any, room: int) -> Any:
 def _tagged_dict(value: dict[Any, Any], room: int) -> dict[str, Any]:
     tagged = {}
     for key, item in value.items():
-        if not (isinstance(key, str) and (key.isascii() or _is_unicode(key))):
-            raise _Unstorable(f"the {type(key).__name__} key {key!a}: keys must be Unicode text")
+        kind, name = type(item), key if type(key) is str and key.isascii() else _plain_key(key)
+        if kind in _PLAIN or (kind is int and _SMALLEST <= item <= _LARGEST):
+            tagged[name] = item  # without a call, which would double the time
+            continue
         try:
-            tagged[key if type(key) is str else str.__str__(key)] = _tagged(item, room)
+            tagged[name] = _tagged(item, room)
         except _Unstorable as error:
             error.path.append(key)
             raise
     return tagged
 
 
+def _plain_key(key: object) -> str:
+    if not (isinstance(key, str) and _is_unicode(key)):
+        raise _Unstorable(f"the {type(key).__name__} key {key!a}: keys must be Unicode text")
+    return str.__str__(key)
+
+
 def _tagged_list(value: list[Any] | tuple[Any, ...], room: int) -> list[Any]:
     tagged: list[Any] = []
     try:
         for item in value:
-            tagged.append(_tagged(item, room))
+            kind = type(item)
+            plain = kind in _PLAIN or (kind is str and item.isascii())
+            tagged.append(item if plain else _tagged(item, room))
     except _Unstorable as error:
         error.path.append(len(tagged))
         raise

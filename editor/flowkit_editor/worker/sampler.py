@@ -8,9 +8,8 @@ at does, for one batch now and then.
 import asyncio
 import itertools
 from collections import defaultdict, deque
+from collections.abc import Callable
 from functools import partial
-
-from reactivex.abc import DisposableBase
 
 from flowkit.engine.run import Run
 from flowkit.model.graph import Endpoint, Graph
@@ -50,7 +49,7 @@ class Sampler:
             if not _is_made_on_demand(run.graph, Endpoint(name, port))
         }
         self._counts = dict.fromkeys(self._outputs, 0)
-        self._taps: dict[str, DisposableBase] = {}
+        self._taps: dict[str, Callable[[], None]] = {}
         self._seen: dict[str, deque[Event]] = defaultdict(partial(deque, maxlen=SAMPLES_SHOWN))
         self._ids = itertools.count()
         self._reports_until_quiet = 0
@@ -113,5 +112,5 @@ class Sampler:
 
     def _untap(self, names: list[str]) -> None:
         for name in names:
-            if tap := self._taps.pop(name, None):
-                tap.dispose()
+            if stop_observing := self._taps.pop(name, None):
+                stop_observing()

@@ -24,6 +24,8 @@ class Phase(Enum):
 
 
 _UNDER_WAY = (Phase.WAITING, Phase.RUNNING)
+_COUNTERS = ("attempts", "not_before", "passed_on", "seconds")
+"""Stored only if they are not 0, as most are."""
 
 
 @dataclass(eq=False, slots=True)
@@ -48,8 +50,8 @@ class PendingCall:
         return self.phase not in _UNDER_WAY and not isinstance(self.outcome, Spool)
 
     def stored(self) -> dict[str, Any]:
-        row = {"events": self.events, "runs": self.runs, "attempts": self.attempts}
-        row |= {"not_before": self.not_before, "passed_on": self.passed_on, "seconds": self.seconds}
+        row = {"events": self.events, "runs": [(x.stored(), count) for x, count in self.runs]}
+        row |= {name: value for name in _COUNTERS if (value := getattr(self, name))}
         if isinstance(spool := self.outcome, Spool) and spool.path:
             row["spool"] = [str(spool.path), spool.offset, spool.count]
         return row
@@ -57,8 +59,7 @@ class PendingCall:
     @classmethod
     def restored(cls, row: dict[str, Any]) -> "PendingCall":
         runs = [(Origin.restored(origin), count) for origin, count in row["runs"]]
-        call = cls(row["events"], runs, attempts=row["attempts"], seconds=row["seconds"])
-        call.not_before, call.passed_on = row["not_before"], row["passed_on"]
+        call = cls(row["events"], runs, **{name: row[name] for name in _COUNTERS if name in row})
         path, offset, count = row.get("spool", ("", 0, 0))
         # On another machine the spool is gone: the call is made again, and `passed_on` are dropped.
         if path and Path(path).exists():

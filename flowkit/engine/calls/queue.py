@@ -200,7 +200,7 @@ class CallQueue:
 
     def _storable(self, events: list[Event]) -> list[Event]:
         with suppress(ValueError):
-            check_storable(events)
+            check_storable(events if len(events) > 1 else events[0])
             return events
         kept = []
         for event in events:

@@ -10,10 +10,13 @@ A cause's log is under `LOG` and its id, and `RELEASED` numbers the live ticks t
 """
 
 import hashlib
-from dataclasses import dataclass, field
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, Literal
 
+from msgspec import Raw, Struct, field, msgpack, structs
+
+from flowkit.expressions import Variables
 from flowkit.model.graph import Graph
 from flowkit.model.protocols import Scheduled
 from flowkit.model.state import Cause as PublicCause
@@ -29,8 +32,7 @@ BACKFILL, RERUN = "@backfill:", "@rerun:"
 """These follow a flow's name in the names of its backfills and reruns."""
 
 
-@dataclass(eq=False)
-class Cause:
+class Cause(Struct, omit_defaults=True, eq=False, gc=False):
     """One attempt at a tick, or at a range of ticks that share their outcome. Times are in µs."""
 
     unit: str
@@ -89,6 +91,15 @@ class Cause:
     unreleased: list[int] | None = None
     """None until subscribers are told of it, and then the ticks of a range that were left out."""
 
+    def packed(self, variables: Variables) -> bytes:
+        """Only the parts that may hold a user's values go through the slower, general codec."""
+        own = {
+            name: Raw(variables.pack(value))
+            for name in ("event", "recipe", "errors")
+            if (value := getattr(self, name))
+        }
+        return msgpack.encode(structs.replace(self, **own))
+
     def for_units(self, key: bytes) -> PublicCause:
         first = to_datetime(self.time if self.first is None else self.first)
         last = to_datetime(self.time)
@@ -121,6 +132,7 @@ def history_name(run: str) -> str:
     return run
 
 
+@lru_cache(maxsize=65536)
 def unit_prefix(kind: bytes, unit: str) -> bytes:
     return kind + hashlib.blake2b(unit.encode(), digest_size=8).digest()
 

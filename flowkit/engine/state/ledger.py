@@ -219,7 +219,7 @@ class Ledger:
         self._releases.snapshot(list(self._unsaved.values()), self._checkpoints.record, checkpoint)
         self._being_saved, self._unsaved, self._pruned = self._unsaved, {}, []
         for key, cause in self._being_saved.items():
-            entries[key] = _packed(cause, self._graph.variables.pack)
+            entries[key] = cause.packed(self._graph.variables)
             for more_entries in self.on_failures.values() if cause.failures else ():
                 entries |= more_entries(key, cause)
             was, now = self._stored_states.get(key), cause.state
@@ -272,15 +272,3 @@ class Ledger:
 
 
 _OPEN = ("running", "waiting")
-_DEFAULTS = vars(Cause("", 0, "", 0, 0)) | dict.fromkeys(("time", "run_started", "started"), ())
-_ANY_VALUE = ("run", "event", "recipe", "errors")
-_encode = msgspec.msgpack.Encoder().encode
-
-
-def _packed(cause: Cause, pack: Callable[[object], bytes]) -> bytes:
-    """What `pack` would give, less the defaults. Names and counts skip it, for speed."""
-    fields = {name: value for name, value in vars(cause).items() if value != _DEFAULTS[name]}
-    for name in _ANY_VALUE:
-        if name in fields:
-            fields[name] = msgspec.Raw(pack(fields[name]))
-    return _encode(fields)

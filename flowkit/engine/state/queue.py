@@ -107,7 +107,7 @@ class DurableQueue(Generic[V]):
 
     def flush(self) -> None:
         for number, (origin, item) in self.unsaved().items() if self._table.durable else ():
-            self._table.save(number, [origin, self._codec.dump(item)])
+            self._table.save(number, [origin.stored(), self._codec.dump(item)])
         if self._table.durable:
             self._stored_until = self.tail
         self._changed.clear()
