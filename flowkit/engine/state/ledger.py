@@ -10,8 +10,6 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
 from functools import cache
 
-import msgspec
-
 from flowkit.engine.batch import Origin
 from flowkit.engine.mode import Mode
 from flowkit.engine.state import history
