@@ -67,7 +67,8 @@ class Rig:
         if name == "tables.db":
             with closing(sqlite3.connect(path)) as database:
                 database.row_factory = sqlite3.Row
-                return [dict(row) for row in database.execute("SELECT * FROM rows")]
+                exists = database.execute("SELECT 1 FROM sqlite_master").fetchall()
+                return exists and [dict(row) for row in database.execute("SELECT * FROM rows")]
         data = path.read_bytes()
         text = (gzip.decompress(data) if name.endswith(".gz") else data).decode()
         if ".csv" in name:

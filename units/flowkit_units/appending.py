@@ -58,12 +58,6 @@ class AppendGuard:
             for source, times in edges.items():
                 log.split_ranges(source, times)
 
-    def note(self, output: str, count: int) -> None:
-        """Record that rows of the ticks being handled go into an output."""
-        if count and self._ctx.durable and (position := self.log.position()):
-            self.log.count_rows(count)
-            self.log.add(output, position)
-
     def drop_cache(self) -> None:
         """At each checkpoint, so that a long run sees what other runs have done meanwhile."""
         if not self._ctx.redo or len(self._known) > _OUTPUTS_CACHED:

@@ -151,21 +151,25 @@ class Sink(Unit, TakesEncoded, Stateful, Appends, GuardsRecovery):
 
     def batch_in(self, events: list[Event]) -> None:
         failed: set[int] = set()
+        written: dict[str, list[Event]] = {}
+        screens, skipped = self._destination.screens_rows(), 0
         for path, group in self._by_path(events, failed).items():
             try:
-                if not self._admit(path, group, len(group), failed):
+                if screens and not self._admit(path, group, len(group), failed):
+                    skipped += len(_without(failed, group))
                     continue
                 encoder = self._open_path(path)
             except (OSError, ValueError, OverflowError) as error:
                 self._fail(group, error, failed)
                 continue
-            failures = len(failed)
             if data := self._encode(encoder, group, failed):
                 self._destination.write(path, data)
-                self._destination.note_rows(path, group, len(group) - len(failed) + failures)
+                written[path] = group
             if self._previews:
                 for event in _without(failed, group):
                     self.ctx.preview({"path": path, "event": event})
+        if written:
+            self._destination.note_rows(written, len(_without(failed, events)) - skipped)
         done = _without(failed, events) if self.ctx.linked("done") else []
         self._destination.emit_when_written("done", done)
 
@@ -180,7 +184,7 @@ class Sink(Unit, TakesEncoded, Stateful, Appends, GuardsRecovery):
         if self._admit(self._fixed, [], count, set()):
             self._open_path(self._fixed)
             self._destination.write(self._fixed, data)
-            self._destination.note_rows(self._fixed, [], count)
+            self._destination.note_rows({self._fixed: []}, count)
         self._destination.emit_when_written("done", [])
 
     def _admit(self, path: str, events: list[Event], count: int, failed: set[int]) -> bool:

@@ -36,7 +36,9 @@ class AppendedTable:
 
     def note(self, count: int) -> None:
         self._noted += count
-        self._guard.note(self._name, count)
+        if count and (ticks := self._guard.log.position()):
+            self._guard.log.count_rows(count)
+            self._guard.log.add(self._name, ticks)
 
     async def write(self, write: Callable[..., Awaitable[T | None]]) -> T | None:
         """Call a `TableWriter.write`, after forgetting the ticks of a table that has no rows."""

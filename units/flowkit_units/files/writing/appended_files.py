@@ -1,6 +1,6 @@
 """The files of a Sink with `append`, which remember the ticks that they have."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from flowkit import Context, Event, Redo
@@ -22,14 +22,18 @@ class AppendedFiles(FileDestination):
     def redo_obstacle(self, redo: Redo, fixed: str | None) -> str | None:
         return self._guard.redo_obstacle(redo, fixed and self._name_of(fixed))
 
+    def screens_rows(self) -> bool:
+        return self._guard.is_watching
+
     def admit(self, path: str, events: Sequence[Event], count: int) -> Verdict | str:
-        if not self._guard.is_watching:
-            return Verdict.WRITE
         return self._guard.verdict(self._name_of(path), events, count)
 
-    def note_rows(self, path: str, events: Sequence[Event], count: int) -> None:
-        if self.ctx.durable:
-            self._guard.note(self._name_of(path), count)
+    def note_rows(self, written: Mapping[str, list[Event]], count: int) -> None:
+        log = self._guard.log
+        if self.ctx.durable and (ticks := log.position()):
+            log.count_rows(count)
+            for path in self._not_yet_noted(written, ticks):
+                log.add(self._name_of(path), ticks)
 
     def _before_writing(self, key: str, write: PendingWrite) -> None:
         if not write.start and self.ctx.durable:  # the file is new, or was removed or emptied

@@ -2,7 +2,7 @@
 
 import errno
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import BinaryIO
 
 from flowkit import Context, Event, Letter, OutputClosed, Redo
@@ -22,6 +22,10 @@ class Destination:
         self.new_encoder = new_encoder
         self._encoders: dict[str, Encoder] = {}
 
+    def screens_rows(self) -> bool:
+        """Whether `admit` must be asked for the rows of the current cause."""
+        return False
+
     def admit(self, path: str, events: Sequence[Event], count: int) -> Verdict | str:
         """Whether to write rows of the current cause to a path. Text is a reason to refuse."""
         return Verdict.WRITE
@@ -35,8 +39,8 @@ class Destination:
     def write(self, path: str, data: bytes) -> None:
         """Take whole rows, as the path's encoder makes them."""
 
-    def note_rows(self, path: str, events: Sequence[Event], count: int) -> None:
-        """Remember the ticks of the rows that were just written."""
+    def note_rows(self, written: Mapping[str, list[Event]], count: int) -> None:
+        """Remember the ticks of the rows that were just written to each path, `count` in all."""
 
     def close_file(self, path: str) -> None:
         """Make the file exist under its own name, with all that was written so far."""

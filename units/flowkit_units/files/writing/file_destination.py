@@ -4,12 +4,12 @@ import gzip
 import hashlib
 import os
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from flowkit import Context, Event, RunError
+from flowkit import Context, Event, RunError, Stretch
 from flowkit_units.files.formats import is_gzip
 from flowkit_units.files.writing.commit import TwoPhaseCommit, write_all
 from flowkit_units.files.writing.destination import Destination
@@ -58,6 +58,8 @@ class FileDestination(Destination):
         self._buffers: dict[str, _Buffer] = {}
         self._dirty: dict[str, _Buffer] = {}
         self._targets: dict[str, Path] = {}
+        self._noted_ticks: Stretch | None = None
+        self._noted_paths: set[str] = set()
         self._bytes_buffered = 0
 
     def _tag_of(self, run: str) -> str:
@@ -91,6 +93,14 @@ class FileDestination(Destination):
     def _name_of(self, path: str) -> str:
         """How the log knows a file. The flow's folder is left off, since that may be moved."""
         return str(self._resolved(path)).removeprefix(self._flow_folder)
+
+    def _not_yet_noted(self, paths: Collection[str], ticks: Stretch) -> set[str]:
+        """A large file goes to the same paths in batch after batch, all of one tick."""
+        if ticks != self._noted_ticks:
+            self._noted_ticks, self._noted_paths = ticks, set()
+        new = set(paths) - self._noted_paths
+        self._noted_paths |= new
+        return new
 
     def _wants_stage(self, key: str) -> bool:
         return False
@@ -195,7 +205,7 @@ class FileDestination(Destination):
                 self._staged.pop(path)
             buffer.data, buffer.finishing = bytearray(), False
             writes.append(write)
-        self._dirty, self._bytes_buffered = {}, 0
+        self._dirty, self._bytes_buffered, self._noted_ticks = {}, 0, None
         return writes
 
     def _before_writing(self, key: str, write: PendingWrite) -> None:
@@ -211,7 +221,8 @@ class FileDestination(Destination):
     def flush(self) -> None:
         # Forget idle files, so that their next row notices a rotation or a new header. Files with
         # buffered rows keep their encoder, since their header may not be on disk yet.
-        self._buffers, self._targets = dict(self._dirty), {}
+        self._buffers = dict(self._dirty)
+        self._targets = {key: buffer.path for key, buffer in self._dirty.items()}
         if self.ctx.durable:
             self._commit.prepare(self._take_writes())
         else:

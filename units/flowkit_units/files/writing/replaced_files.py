@@ -5,7 +5,7 @@ ticks of each file's current version, and as its facts which run made that, and 
 """
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -38,6 +38,7 @@ class ReplacedFiles(FileDestination):
         self._log = ctx.output_log()
         self._staged_ticks = ctx.table("ticks", list)
         """The stretches of each staging file."""
+        self._has_replayed = False
         self._amended: set[str] = set()
         """The finished files to which a replay has added rows since the last write."""
 
@@ -48,6 +49,10 @@ class ReplacedFiles(FileDestination):
         return key not in self._replaced and key not in self._amended
 
     # Rows
+
+    def screens_rows(self) -> bool:
+        self._has_replayed |= self._log.is_replayed()
+        return self._has_replayed or self.ctx.redo is not None
 
     def admit(self, path: str, events: Sequence[Event], count: int) -> Verdict | str:
         cause = self.ctx.cause() if self._log.is_replayed() else None
@@ -62,13 +67,16 @@ class ReplacedFiles(FileDestination):
         is_first_row = self._wants_stage(path) and not self._is_staged(path)
         return (is_first_row and self._replacing_obstacle(path)) or Verdict.WRITE
 
-    def note_rows(self, path: str, events: Sequence[Event], count: int) -> None:
-        if not (self.ctx.durable and (position := self._log.position(events))):
+    def note_rows(self, written: Mapping[str, list[Event]], count: int) -> None:
+        if not (self.ctx.durable and (ticks := self._log.position())):
             return
-        if path not in self._staged:
-            self._log.add(self._name_of(path), position)
-        elif self._log.join(stretches := self._ticks_in(path), position):
-            self._staged_ticks.put(path, stretches)
+        is_range = ticks.first < ticks.last and not ticks.summarised
+        for path in written if is_range else self._not_yet_noted(written, ticks):
+            own = self._log.position(written[path]) or ticks
+            if path not in self._staged:
+                self._log.add(self._name_of(path), own)
+            elif self._log.join(stretches := self._ticks_in(path), own):
+                self._staged_ticks.put(path, stretches)
 
     def discard(self, key: str) -> None:
         super().discard(key)

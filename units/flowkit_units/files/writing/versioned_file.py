@@ -13,7 +13,7 @@ Parts are only merged or dropped on disk while no commit is in progress, so in `
 
 import logging
 import os
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -96,6 +96,9 @@ class VersionedFile(ReplacedFiles):
 
     # Rows
 
+    def screens_rows(self) -> bool:
+        return True
+
     def admit(self, path: str, events: Sequence[Event], count: int) -> Verdict | str:
         if not (self._closed or self._is_closed_by_link):
             return super().admit(path, events, count)
@@ -146,10 +149,10 @@ class VersionedFile(ReplacedFiles):
         if self._bytes_held >= _MOST_BYTES_HELD:
             self.ctx.request_checkpoint()
 
-    def note_rows(self, path: str, events: Sequence[Event], count: int) -> None:
+    def note_rows(self, written: Mapping[str, list[Event]], count: int) -> None:
         if not self._current:
-            super().note_rows(path, events, count)
-        elif self.ctx.durable and (position := self._log.position(events)):
+            super().note_rows(written, count)
+        elif self.ctx.durable and (position := self._log.position()):
             self._log.join(self._current.stretches, position)
 
     def emit_when_written(self, port: str, events: list[Event]) -> None:
