@@ -261,7 +261,8 @@ class CallQueue:
         for _ in range(finished):
             self._size -= len(self._in_order[0].events)
             self._in_order.discard_first()
-        self._flow.see_through(time)
+        if self._flow.completion.watermarks or not self._in_order:  # else nothing has completed
+            self._flow.see_through(time)
         self._work.nudge()  # there may be room now
 
     def _release(self, call: PendingCall, time: int | None) -> None:
