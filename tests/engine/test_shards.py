@@ -183,6 +183,7 @@ def test_a_lost_dask_scheduler_stops_a_run_with_jobs_and_fails_no_event(tmp_path
     assert {event["counter"] for event in before + after} == set(range(200))
 
 
+@pytest.mark.optimized
 def test_shards_are_done_here_once_the_dask_scheduler_is_lost(tmp_path, caplog):
     pytest.importorskip("distributed")
     flow = flow_in(tmp_path, "A -> B", A=ticks(100_000), B=Function(call="where"))
