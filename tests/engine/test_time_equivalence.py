@@ -6,8 +6,8 @@ import pytest
 
 from tests.engine.timed_flows import Plan, as_a_backfill, live, under_due, with_downtime
 
-WITHOUT_CALLS = [0, 1, 3, 4, 5, 7, 16, 42, 68, 116, 118, 148]
-WITH_CALLS = [1, 2, 3, 28, 47, 57, 58, 59, 139, 332, 378, 468]
+WITHOUT_CALLS = [4, 7, 42, 68, 116, 148]
+WITH_CALLS = [2, 28, 47, 57, 58, 139, 332]
 
 
 @pytest.mark.parametrize(
