@@ -67,5 +67,7 @@ class Breakable:
 
 def advice(said):
     """The first command that a message names, without the program and the flow."""
-    command, rest = re.search(r"flowkit (\w+) FLOW([^\";\n]*)", said).groups()
+    found = re.search(r"flowkit (\w+) FLOW([^\";\n]*)", said)
+    assert found, said
+    command, rest = found.groups()
     return [command, *shlex.split(rest)]

@@ -197,7 +197,7 @@ class AppendGuard:
     def _ways_out(self, output: str) -> str:
         held = self._contents(output).all
         failed = self._failed_gaps if any(each.summarised for each in held) else []
-        options = covering_options(self._ctx.redo, [*held, *failed])
+        options = covering_options(self._ctx.redo, [*held, *failed], with_redo=True)
         return (
             f"To write it anew, {self._removal(output)}, and then rerun or backfill {options}. "
             f"To leave it as it is, add --skip {self._ctx.name}."

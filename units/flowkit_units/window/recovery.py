@@ -28,7 +28,8 @@ class PartialWindows:
         if completing is None or self._ctx.force:
             return False
         if any(completing.start <= time < completing.end for time in _unmended(self._redo)):
-            raise Refused(f"{self._ctx.name}: {_would_be_partial(completing)}")
+            whole = _around([TimeRange(self._redo.start, self._redo.end), completing])
+            raise Refused(f"{self._ctx.name}: {_would_be_partial(whole)}")
         self._ctx.note_withheld(completing)
         return True
 
