@@ -3,7 +3,7 @@
 import logging
 import time
 import traceback
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from flowkit.engine.batch import Batch, Origin
 from flowkit.engine.node import Node, Worklist
@@ -14,8 +14,8 @@ from flowkit.values import (
     Event,
     Refused,
     RunError,
-    check_storable,
     describe_error,
+    made_storable,
     unpack,
 )
 
@@ -126,7 +126,9 @@ class Failures:
         node.counters["dead_letters"] += 1
         node.touch()
         if self._mode.durable:
-            body = self._variables.pack(failure._replace(event=_storable(failure.event))._asdict())
+            body = self._variables.pack(
+                failure._replace(event=made_storable(failure.event))._asdict()
+            )
             checkpoints.next.dead_letters.append(DeadLetter(0, node.name, port, time.time(), body))
         if self._graph.on_error and node.name not in self._graph.alert_branch:
             self.alerts.append(Batch.of([event], self._when_it_failed(origin)))
@@ -179,18 +181,3 @@ class Failures:
         shown = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
         log.warning("Dead letter at %s%s: %s%s", node.name, where, shown, others)
         self._last_report, self._unreported = now, 0
-
-
-def _storable(event: Event) -> Event:
-    """The event, with any value that cannot be stored turned into text."""
-
-    def kept(value: Any) -> Any:
-        try:
-            check_storable({"event": {"field": value}})
-        except ValueError:
-            import reprlib
-
-            return reprlib.repr(value)
-        return value
-
-    return {str(key).encode(errors="replace").decode(): kept(item) for key, item in event.items()}

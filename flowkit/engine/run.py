@@ -5,13 +5,13 @@ import inspect
 import logging
 import os
 from collections.abc import Callable, Collection, Coroutine
-from functools import cache
-from pathlib import Path
 from typing import Any
 
+from flowkit.engine.calls.spool import SpoolFolder
 from flowkit.engine.clock import SECOND
 from flowkit.engine.control.recovery import Guards
 from flowkit.engine.control.repeats import warn_of_repeated_input
+from flowkit.engine.control.standby import take_lease
 from flowkit.engine.control.waiting import Sleeper
 from flowkit.engine.dispatch import Dispatcher
 from flowkit.engine.driver import SECONDS_FOR_CALLS_TO_END, Driver
@@ -21,18 +21,15 @@ from flowkit.engine.mode import Mode, Result
 from flowkit.engine.node import Listening, Node, Worklist
 from flowkit.engine.progress.log_capture import capturing_logs
 from flowkit.engine.state.checkpoints import Checkpoints
-from flowkit.engine.state.exits import last_ended_run
 from flowkit.engine.state.format import Record
 from flowkit.engine.state.ledger import Ledger
-from flowkit.engine.state.resume import Start, StoodBy, find_start
+from flowkit.engine.state.resume import Start, StoodBy, announce_resume, find_start
 from flowkit.engine.units import open_unit, start_units
 from flowkit.model.graph import Endpoint, Graph
 from flowkit.model.recovery import TimeRange
 from flowkit.values import Event, FlowError, Refused, RunError, describe_error, pack, to_datetime
 
 log = logging.getLogger("flowkit")
-
-_SECONDS_BETWEEN_STANDBY_TRIES = 0.5
 
 
 class Run:
@@ -71,7 +68,7 @@ class Run:
         """After `execute`, what the launcher must give to `confirm_exit`, if anything."""
         self.on_started: Callable[[], None] = lambda: None
         self.opened: list[Node] = []
-        self._spool_folder = cache(self._find_spool_folder)
+        self._spool_folder = SpoolFolder(mode.spool_folder)
         for node in self.nodes.values():
             node.methods.prepare()
 
@@ -123,25 +120,9 @@ class Run:
     # Starting
 
     async def _take_lease(self) -> bool:
-        mode = self.mode
-        while not (lease := await asyncio.to_thread(mode.store.acquire, mode.name)):
-            if mode.brief:
-                return False
-            if not mode.standby:
-                advice = "Stop it, wait for it with --standby, or run beside it with --name."
-                if "://" in mode.store.name:
-                    advice += " If it was killed, its lease runs out within 30 s."
-                raise RunError(f'Another process is already running "{mode.name}". {advice}')
-            if not self.stood_by:
-                self.stood_by = StoodBy(
-                    await asyncio.to_thread(last_ended_run, mode.store, mode.name)
-                )
-                log.info('Another process is running "%s". Standing by.', mode.name)
-            await asyncio.sleep(_SECONDS_BETWEEN_STANDBY_TRIES)
-            if self.driver.told_to_stop:
-                return False
+        lease, self.stood_by = await take_lease(self.mode, lambda: self.driver.told_to_stop)
         self.checkpoints.lease = lease
-        return True
+        return lease is not None
 
     def restore(self, *, small_only: bool = False) -> Start:
         """Load the state. Raises a FlowError if the run would refuse to go on from it."""
@@ -158,7 +139,7 @@ class Run:
     def open_units(self, nodes: Collection[Node] | None = None) -> None:
         """Open all units, or some. This has no effect outside the process."""
         for node in self.nodes.values() if nodes is None else nodes:
-            open_unit(self.driver, node, self.previous, self._spool_folder)
+            open_unit(self.driver, node, self.previous, self._spool_folder.path)
             self.opened.append(node)
 
     async def _execute(self) -> Result:
@@ -171,12 +152,12 @@ class Run:
         if (redo := self.flow.work.redo) and not (self.previous or mode.replay or mode.dry_run):
             Guards(self.flow.work).check_redo(redo)
         if self.previous and not (self.previous.finished or mode.replay):
-            self._announce_resume(self.previous.flow_time)
+            announce_resume(mode, self.previous)
         if start and start.lost != set():
             self.ledger.abandon(start.lost)
         if mode.durable and not (self.previous or mode.backfill or mode.replay):
             warn_of_repeated_input(self.flow.work)
-        self._delete_stale_spools()
+        self._spool_folder.keep_only(x for queue in driver.busy_calls() for x in queue.spools())
         await driver.workers.start()
         start_units(driver, self.previous)
         # Nothing leaves the process before the start is stored, so a repeat has the same counter.
@@ -206,31 +187,6 @@ class Run:
                 '"flowkit errors", or link the error port.'
             )
         return self._result(finished=finished)
-
-    def _announce_resume(self, checkpoint: int) -> None:
-        name, clock = self.mode.name, self.mode.clock
-        if clock.virtual:
-            log.info('Resuming "%s" from its last checkpoint.', name)
-            return
-        when = to_datetime(checkpoint).isoformat(timespec="seconds")
-        log.info('Resuming "%s" from its checkpoint of %s.', name, when)
-        if checkpoint - clock.wall() > 60 * SECOND:
-            log.warning("The clock is behind that, so nothing is due until it has caught up.")
-
-    def _find_spool_folder(self) -> Path:
-        if self.mode.spool_folder:
-            return self.mode.spool_folder
-        import tempfile
-
-        self._scratch = tempfile.TemporaryDirectory(prefix="flowkit-")
-        return Path(self._scratch.name)
-
-    def _delete_stale_spools(self) -> None:
-        """Those of attempts that a crash cut short."""
-        if folder := self.mode.spool_folder:
-            needed = {spool.path for queue in self.driver.busy_calls() for spool in queue.spools()}
-            for path in set(folder.glob("*.spool")) - needed:
-                path.unlink()
 
     async def _serve(self, node: Node) -> None:
         await node.methods.serve()

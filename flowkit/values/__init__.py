@@ -1,6 +1,6 @@
 """What an event may hold, and how those values are read, written and stored."""
 
-from flowkit.values.codec import check_fits, check_storable, pack, unpack
+from flowkit.values.codec import check_fits, check_storable, made_storable, pack, unpack
 from flowkit.values.comparisons import exact_sum, order_key
 from flowkit.values.durations import duration, duration_text, in_words
 from flowkit.values.headers import Headers
@@ -42,6 +42,7 @@ __all__ = [
     "from_json",
     "in_words",
     "instant",
+    "made_storable",
     "order_key",
     "pack",
     "quoted",

@@ -75,6 +75,21 @@ def check_fits(value: Any) -> None:
         pack([[[[value]]]])
 
 
+def made_storable(event: dict[Any, Any]) -> dict[str, Any]:
+    """The event, with any value that cannot be stored turned into text."""
+
+    def kept(value: Any) -> Any:
+        try:
+            check_storable({"event": {"field": value}})
+        except ValueError:
+            import reprlib
+
+            return reprlib.repr(value)
+        return value
+
+    return {str(key).encode(errors="replace").decode(): kept(item) for key, item in event.items()}
+
+
 _SCALARS = _PLAIN | {str, int, datetime, date, timedelta, Decimal}
 
 

@@ -1,11 +1,14 @@
 """Holds the many events of one call until it has succeeded and they have been passed on."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from flowkit.values import Event, RunError
+
+if TYPE_CHECKING:
+    from tempfile import TemporaryDirectory
 
 _EVENTS_IN_MEMORY = 1024
 _LENGTH_BYTES = 8
@@ -61,3 +64,25 @@ class Spool:
         with self.path.open("ab") as file:
             for data in batches:
                 file.write(len(data).to_bytes(_LENGTH_BYTES) + data)
+
+
+class SpoolFolder:
+    """The folder that a durable run was given, or else a temporary one, made when first needed."""
+
+    def __init__(self, given: Path | None) -> None:
+        self._given = given
+        self._temporary: TemporaryDirectory[str] | None = None
+
+    def path(self) -> Path:
+        if self._given:
+            return self._given
+        import tempfile
+
+        self._temporary = self._temporary or tempfile.TemporaryDirectory(prefix="flowkit-")
+        return Path(self._temporary.name)
+
+    def keep_only(self, spools: Iterable[Spool]) -> None:
+        """Delete the spools of attempts that a crash cut short."""
+        if self._given:
+            for path in set(self._given.glob("*.spool")) - {spool.path for spool in spools}:
+                path.unlink()

@@ -1,10 +1,12 @@
 """Decides whether a stored run is resumed, begun anew or refused, and loads its state."""
 
+import logging
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
+from flowkit.engine.clock import SECOND
 from flowkit.engine.mode import Mode
 from flowkit.engine.state.edits import costly_edits, edit_of, state_settings
 from flowkit.engine.state.exits import exit_is_unconfirmed, forget_exits
@@ -14,7 +16,9 @@ from flowkit.engine.state.timers import TIMERS
 from flowkit.engine.state.unit_state import LASTING, Summary, UnitState
 from flowkit.model.graph import Graph
 from flowkit.store import FORMAT_VERSION, Checkpoint
-from flowkit.values import FlowError, Problem, to_text
+from flowkit.values import FlowError, Problem, to_datetime, to_text
+
+log = logging.getLogger("flowkit")
 
 _EVENT_TIME_SETTINGS = {"time_field", "timezone"}
 """An edit of one of these makes a unit's watermark meaningless."""
@@ -125,6 +129,16 @@ def _find_start(graph: Graph, mode: Mode, small_only: bool, stood_by: StoodBy | 
             units[name].erase(checkpoint)
             checkpoint.rows.append((*SUMMARIES, name, None))
     return start
+
+
+def announce_resume(mode: Mode, previous: Record) -> None:
+    if mode.clock.virtual:
+        log.info('Resuming "%s" from its last checkpoint.', mode.name)
+        return
+    when = to_datetime(previous.flow_time).isoformat(timespec="seconds")
+    log.info('Resuming "%s" from its checkpoint of %s.', mode.name, when)
+    if previous.flow_time - mode.clock.wall() > 60 * SECOND:
+        log.warning("The clock is behind that, so nothing is due until it has caught up.")
 
 
 def _is_same_unit(state: UnitState, graph: Graph) -> bool:
