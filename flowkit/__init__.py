@@ -41,7 +41,7 @@ if TYPE_CHECKING:
         TakesEncoded,
         VersionedInput,
     )
-    from flowkit.model.recovery import GuardsRecovery, Letter, Redo, TimeRange
+    from flowkit.model.recovery import GuardsRecovery, Letter, Redo, RedoneTick, TimeRange
     from flowkit.model.registry import unit_class
     from flowkit.model.state import EARLIEST, LATEST, Cause, DelayQueue, Queue, Table, Watermark
     from flowkit.model.step import Assign, Divert, Feed, Keep, Operation, Remove, Step, TimeField
@@ -140,6 +140,7 @@ __all__ = [
     "Publishes",
     "Queue",
     "Redo",
+    "RedoneTick",
     "Refused",
     "Remove",
     "Result",

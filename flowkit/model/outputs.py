@@ -74,8 +74,10 @@ class OutputLog(Protocol):
     def join(self, stretches: list[Stretch], new: Stretch) -> bool:
         """Add a stretch to a list of the unit's own, as `add` would. Says if that changed."""
 
-    def stretches(self, output: str | None = None) -> list[Stretch]:
-        """Those of one output, or the committed ones of all."""
+    def stretches(self, output: str) -> list[Stretch]: ...
+
+    def outputs(self) -> dict[str, list[Stretch]]:
+        """The committed stretches of each output."""
 
     def facts(self, output: str) -> dict[str, Any] | None:
         """What any run has last given to `set_facts`."""

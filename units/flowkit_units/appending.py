@@ -5,15 +5,16 @@ from bisect import bisect_right
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from enum import Enum, auto
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Generic, TypeVar
 
-from flowkit import Context, Event, Gap, Redo, Refused, Stretch, to_micros
+from flowkit import Context, Event, Gap, Redo, RedoneTick, Refused, Stretch, to_micros
 from flowkit_units.tick_ranges import covering_options, overlaps, written_time
 
 T = TypeVar("T")
 
 _OUTPUTS_CACHED = 1000
+_MOST_REASONS = 20
 
 
 class Verdict(Enum):
@@ -50,7 +51,7 @@ class AppendGuard:
         if self._applies and redo and redo.kind == "backfill":
             # Then the ticks that share a cause are all skipped, or all written.
             edges: dict[str, set[int]] = {}
-            ticks = [each for each in log.stretches() if not each.summarised]
+            ticks = [x for held in log.outputs().values() for x in held if not x.summarised]
             spans: list[Stretch | Gap] = [*ticks, *log.gaps()] if ticks else []
             for each in spans:
                 if overlaps(redo, each):
@@ -78,17 +79,34 @@ class AppendGuard:
                     f'the tick of {written_time(gap.first)} is still under way in "{gap.run}", '
                     "which would write it too. Let that run go on first, or leave the tick out."
                 )
-        if output is None:
-            return None
-        ticks = [(tick.unit, to_micros(tick.time)) for tick in redo.ticks]
-        if not ticks:
-            start = to_micros(redo.start)
-            ticks = [(gap.source, max(gap.first, start)) for gap in gaps]
-        for source, time in ticks:
+        if output is not None:
+            return self._obstacle_in(output, redo, gaps, redo.ticks)
+        # Which files a tick that went well is for is left for its rows to show.
+        outputs = self.log.outputs() if gaps else ()
+        reasons = filter(None, (self._obstacle_in(each, redo, gaps, ()) for each in outputs))
+        return "\n  ".join(islice(reasons, _MOST_REASONS)) or None
+
+    def _obstacle_in(
+        self, output: str, redo: Redo, gaps: list[Gap], ticks: Sequence[RedoneTick]
+    ) -> str | None:
+        """Found now, a refusal leaves no run behind that has written half of the other outputs."""
+        start, end = to_micros(redo.start), to_micros(redo.end)
+        times = [(tick.unit, to_micros(tick.time)) for tick in ticks]
+        for source, time in times or [(gap.source, max(gap.first, start)) for gap in gaps]:
             new = Stretch(source, time, time, self.log.launched, self._ctx.flow)
             if isinstance(verdict := self._judge_ticks(output, new, replayed=False), str):
                 return verdict
+        # A rerun of failed ticks alone may make only windows that the output lacks.
+        for old in self._contents(output).summaries if self._ended_well or not redo.ticks else ():
+            first, last = old.windows or (start, start)
+            if first < end and start <= last and overlaps(redo, old) and (gap := self._gap_in(old)):
+                return self._in_part(output, gap.first, gap)
         return None
+
+    def _gap_in(self, old: Stretch) -> Gap | None:
+        """A failed tick that may have been meant for these windows."""
+        own = (x for x in self._failed_gaps if (x.source, x.run) == (old.source, old.run))
+        return next((gap for gap in own if gap.last >= old.first), None)
 
     # When rows arrive
 
@@ -150,9 +168,8 @@ class AppendGuard:
         for old in self._of_others(found, new):
             if not (overlaps(redo, old) if redo else old.first <= new.last <= old.last):
                 continue  # other ticks made those rows
-            for gap in self._failed_gaps if redo else ():
-                if (gap.source, gap.run) == (old.source, old.run) and gap.last >= old.first:
-                    return self._in_part(output, gap.first, gap)
+            if gap := self._gap_in(old):
+                return self._in_part(output, gap.first, gap)
             if (old.windows and new.windows) or _spans(old, new):
                 return self._for_whole(output, new, replayed)
             in_part = True

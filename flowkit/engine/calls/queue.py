@@ -103,7 +103,7 @@ class CallQueue:
         unit, origin = self._unit, self._node.origin.through(self._node.name)
         if self._screen:
             events = self._screen.screen(events)
-        if self._flow.mode.durable:
+        if events and self._flow.mode.durable:
             events = self._storable(events)
         if unit.batch_size > 1:
             events = self._fill_last_batch(events, origin)

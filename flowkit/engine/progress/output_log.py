@@ -37,6 +37,7 @@ class NodeOutputLog:
 
         self._entries = entries = OutputEntries(work.graph, work.mode, node.name, touch)
         self.add, self.join = entries.add, entries.join
+        self.stretches, self.outputs = entries.stretches, entries.outputs
         self.facts, self.set_facts = entries.facts, entries.set_facts
         self._finder = GapFinder(work.graph, node.name)
         self._ledger.on_failures[node.name] = self._gap_entry
@@ -75,9 +76,6 @@ class NodeOutputLog:
             cause.rows[self._node.name] = cause.rows.get(self._node.name, 0) + count
 
     # Outputs
-
-    def stretches(self, output: str | None = None) -> list[Stretch]:
-        return self._entries.stretches(output)
 
     def forget(self, output: str | None = None, *, keep_new: bool = False) -> bool:
         return self._entries.forget(output, keep_new=keep_new)

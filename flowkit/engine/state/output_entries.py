@@ -58,11 +58,20 @@ class OutputEntries:
             self.join(self._added.setdefault(output, []), stretch)
             self._touch()
 
-    def stretches(self, output: str | None) -> list[Stretch]:
-        entries = self._all() if output is None else self._of(output).items()
-        lists = (x for key, x in entries if key[_UNIT] == self._unit and len(key) > _UNIT.stop)
-        stored = [Stretch.restored(each) for data in lists for each in self._unpack(data)]
-        return stored + self._added.get(output or "", [])
+    def stretches(self, output: str) -> list[Stretch]:
+        stored = self._by_output(self._of(output).items()).get(output, [])
+        return stored + self._added.get(output, [])
+
+    def outputs(self) -> dict[str, list[Stretch]]:
+        return self._by_output(self._all())
+
+    def _by_output(self, entries: Iterable[tuple[bytes, bytes]]) -> dict[str, list[Stretch]]:
+        found: dict[str, list[Stretch]] = {}
+        for key, data in entries:
+            if key[_UNIT] == self._unit and len(key) > _UNIT.stop:
+                output, stretches = self._unpack(data)
+                found.setdefault(output, []).extend(map(Stretch.restored, stretches))
+        return found
 
     def facts(self, output: str) -> dict[str, Any] | None:
         data = self._get(prefix := unit_prefix(_OUTPUT, output), prefix + self._unit)
@@ -134,13 +143,13 @@ class OutputEntries:
         """The list is read each time, since another run may have found the output removed."""
         prefix = unit_prefix(_OUTPUT, output)
         data = self._get(prefix, key := prefix + self._unit + self._run)
-        stretches = list(map(Stretch.restored, self._unpack(data))) if data else []
+        stretches = list(map(Stretch.restored, self._unpack(data)[1])) if data else []
         for stretch in added:
             self.join(stretches, stretch)
         if len(stretches) > _LONGEST_LIST:
-            self._change(key + os.urandom(8), self._pack(stretches[:-1]))
+            self._change(key + os.urandom(8), self._pack([output, stretches[:-1]]))
             del stretches[:-1]
-        self._change(key, self._pack(stretches))
+        self._change(key, self._pack([output, stretches]))
 
     def committed(self) -> None:
         self._being_saved = {}
