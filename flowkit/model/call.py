@@ -2,7 +2,7 @@
 
 import random
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
 from datetime import timedelta
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -81,6 +81,14 @@ class Call(Unit):
         request it yields None to wait for the rate limit, or a timedelta to pause all calls.
         """
         raise NotImplementedError
+
+    def filtered(self, event: Event, batches: AsyncGenerator[Any]) -> AsyncGenerator[Any]:
+        """Wrap the generator that `perform` has returned, or the one that stubs it in a test."""
+        return batches
+
+    def one_at_a_time(self) -> bool:
+        """Whether a call depends on the one before it, and so waits until that is delivered."""
+        return False
 
     async def perform_batch(self, events: list[Event]) -> Mapping[int, Exception]:
         """Make one attempt for all, and return why any were rejected, by their index."""

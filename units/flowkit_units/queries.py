@@ -29,6 +29,7 @@ class Query(Call):
     outputs = ("out", "end")
 
     def problems(self) -> Iterable[tuple[str, str]]:
+        yield from super().problems()
         if not self.query.strip():
             yield "query", "the query is empty."
         if template := _TEMPLATE.search(self.query):
@@ -37,6 +38,7 @@ class Query(Call):
             yield "query", f"a template would let an event rewrite the query. {advice}"
 
     def warnings(self) -> Iterable[tuple[str, str]]:
+        yield from super().warnings()
         for name in self.params:
             if not re.search(rf":{re.escape(name)}\b", self.query):
                 yield "params", f"the query has no :{name}."
@@ -44,6 +46,7 @@ class Query(Call):
             yield "query", f":{name} is in quotes, so it is plain text and not a parameter."
 
     def open(self) -> None:
+        super().open()
         self._params = {name: self.ctx.template(value) for name, value in self.params.items()}
 
     def parameter(self, name: str, event: Event) -> Any:
@@ -60,6 +63,7 @@ class Query(Call):
         return {name: event[name] for name in listed(self.carry)}
 
     def streamed(self, event: Event, count: int) -> None:
+        super().streamed(event, count)
         self.ctx.emit("end", {**event, "rows": count})
 
 

@@ -79,7 +79,7 @@ class Attempts:
                 streak.end()
         outcome = await self._timed(unit.perform(call.events[0]))
         if isinstance(outcome, AsyncGenerator):
-            return await self._spooled(outcome, call.passed_on)
+            return await self._spooled(unit.filtered(call.events[0], outcome), call.passed_on)
         return outcome
 
     def _failed(self, call: PendingCall, error: Exception) -> None:

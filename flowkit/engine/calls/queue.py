@@ -41,6 +41,7 @@ class CallQueue:
             "@calls", Codec(PendingCall.stored, PendingCall.restored)
         )
         self._slots: list[Slot] = []
+        self._one_at_a_time = self._unit.one_at_a_time()
         self._size = 0
         self._timeline = Timeline(self._unit.concurrency, self._pace.get("timeline", []))
         self.running = 0
@@ -325,6 +326,8 @@ class CallQueue:
     def _start_waiting(self) -> None:
         with self._waiting.lock:
             while self._waiting.calls and len(self._slots) < self._unit.concurrency:
+                if self._one_at_a_time and self._waiting.calls[0] is not self._in_order[0]:
+                    break
                 self._take_slot(self._waiting.calls.popleft())
         now = self._clock.real_time()
         for slot in self._slots:

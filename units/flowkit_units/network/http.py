@@ -17,6 +17,7 @@ from flowkit import (
     TemplatedText,
     to_text,
 )
+from flowkit_units.cursors import Incremental
 from flowkit_units.network.auth import OAuth2
 from flowkit_units.network.headers import FORM_TYPE, HEADER_NAME, plain_headers
 from flowkit_units.network.rendering import not_worth_retrying
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
     from flowkit_units.network.request import Request
 
 
-class Http(WebCall):
+class Http(WebCall, Incremental):
     """Make an HTTP request for each event, or page through an API.
 
     A status outside 200 to 299 is a failure. With `items` or `next`, events leave by `out` once
@@ -74,6 +75,7 @@ class Http(WebCall):
     needs_clock = False
 
     def problems(self) -> Iterable[tuple[str, str]]:
+        yield from super().problems()
         if not self.url.lower().startswith(("http://", "https://", "{{", "#{")):
             yield "url", 'must start with "http://" or "https://".'
         for name in self.headers:
@@ -85,6 +87,12 @@ class Http(WebCall):
                 yield "headers", '"auth" sets "Authorization". Remove one of the two.'
         if self.into and not self.items:
             yield "into", 'has nothing to hold without "items". For the reply, set "result_field".'
+        if self.cursor and not self.items:
+            yield "cursor", 'names a field of each item, so it needs "items".'
+        request = [self.url, self.params, self.headers, self.body]
+        if self.cursor and not re.search(r"\{\{[^}]*\bcursor\b|<function|partial", str(request)):
+            example = '"params": {"since": "{{ cursor }}"}'
+            yield "cursor", f"no part of the request uses it. Add something like {example}."
         if self.next_in == "body":
             if not self.next:
                 yield "next_in", 'has nothing to place without "next".'
@@ -99,6 +107,7 @@ class Http(WebCall):
             yield "body", f'is a form written as text, which an event\'s "&" would break. {advice}'
 
     def open(self) -> None:
+        super().open()
         template = self.ctx.template
         self._url = template(self.url, "url")
         self._params = template(self.params)
@@ -117,23 +126,29 @@ class Http(WebCall):
         return None if self._paged else super().seconds_per_attempt()
 
     async def perform(self, event: Event) -> Any:
+        scope = event | self.given_cursor(event) if self.cursor else event
         with not_worth_retrying():
-            body = self._body.render(event)
-            request = self._request(event, body)
+            body = self._body.render(scope)
+            request = self._request(scope, body)
         if self._paged:
             from flowkit_units.network.paging import Pager
 
-            return self._pages(Pager(self._paging, event, request, body))
+            return self._pages(Pager(self._paging, event, scope, request, body))
         reply = await self._sender.send(request)
         return {**event, self.result_field: reply.without_secrets(reply.result)}
 
+    def row_in(self, event: Event) -> Any:
+        return event[self.into] if self.into else event
+
     def streamed(self, event: Event, count: int) -> None:
+        super().streamed(event, count)
         self.ctx.emit("end", {**event, "count": count})
 
     def rehearse(self, event: Event) -> None:
         parts = {"url": self._url, "params": self._params, "headers": self._headers}
-        action = {name: part.render(event) for name, part in parts.items()}
-        self.ctx.preview({"method": self._method, **action, "body": self._body.render(event)})
+        scope = event | self.given_cursor(event)
+        action = {name: part.render(scope) for name, part in parts.items()}
+        self.ctx.preview({"method": self._method, **action, "body": self._body.render(scope)})
         if self._paged:
             self.streamed(event, 0)
         else:

@@ -26,12 +26,15 @@ class Paging:
 class Pager:
     """Send `request` and hand its reply to `read`, until `request` is None."""
 
-    def __init__(self, paging: Paging, event: Event, first: Request, first_body: Any) -> None:
+    def __init__(
+        self, paging: Paging, event: Event, fields: Event, first: Request, first_body: Any
+    ) -> None:
+        """`fields` are what expressions see of the input: the event, and its cursor if any."""
         self.request: Request | None = first
         self.page = 1
         """The number of the page that `request` asks for."""
         self._paging = paging
-        self._event = event
+        self._event, self._fields = event, fields
         self._first_body = first_body
         self._requested: set[int] = set()
         self._seen: dict[int, tuple[int, int]] = {}
@@ -69,7 +72,7 @@ class Pager:
 
     def _scope(self, reply: Reply) -> Event:
         paging, result = self._paging, reply.result
-        scope = {**self._event, paging.result_field: result, **result, "page": self.page}
+        scope = {**self._fields, paging.result_field: result, **result, "page": self.page}
         if any(each and _may_read(each, "links") for each in (paging.items, paging.next)):
             scope["links"] = Headers(reply.links())
         return scope
