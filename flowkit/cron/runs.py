@@ -7,7 +7,8 @@ from itertools import accumulate, repeat
 from operator import add
 from typing import NamedTuple, Protocol
 
-MAX_BATCH = 1024
+MAX_BATCH = 4096
+"""Enough ticks to hide the engine's cost for a batch, and few enough to stay in the CPU cache."""
 
 
 class Pattern(Protocol):

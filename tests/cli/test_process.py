@@ -76,7 +76,7 @@ def test_a_signal_while_the_flow_is_loading_is_a_clean_stop_too(tmp_path):
         assert (child.stderr.read(), child.wait()) == ("", 0)
 
 
-@pytest.mark.parametrize("module", ["msgspec", "reactivex"])
+@pytest.mark.parametrize("module", ["msgspec", "orjson"])
 @pytest.mark.parametrize(("command", "code"), [("run", 0), ("status", 130)])
 def test_ctrl_c_during_the_commands_own_imports_is_quiet(tmp_path, module, command, code):
     (tmp_path / f"{module}.py").write_text("import signal; signal.raise_signal(signal.SIGINT)")

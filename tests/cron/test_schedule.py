@@ -173,7 +173,7 @@ def test_every_counts_from_the_anchor():
 @pytest.mark.parametrize("spec", ["* * * * * ?", {"every": "1ms"}, ["@hourly", {"every": "7m"}]])
 def test_chunks_grow_to_a_limit(spec):
     chunks = list(islice(Schedule(spec).chunks(START, anchor=START), 13))
-    assert [len(chunk.times) for chunk in chunks] == [min(2**n, 1024) for n in range(13)]
+    assert [len(chunk.times) for chunk in chunks] == [min(2**n, 4096) for n in range(13)]
     assert all(chunk.fields is None for chunk in chunks)
 
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from typing import Any
+from zlib import crc32
 
 from flowkit.engine.state.unit_state import UnitState
 from flowkit.model.graph import Graph
@@ -9,20 +11,26 @@ from flowkit.model.protocols import Edit, Stateful
 from flowkit.values import Problem, to_json
 
 
-def state_settings(graph: Graph, name: str) -> dict[str, str]:
-    """As they are stored and shown: JSON, with variables filled in and secrets masked."""
+def state_settings(graph: Graph, name: str) -> dict[str, list[Any]]:
+    """Each one's checksum, by which it is compared, and its JSON with secrets masked, to show.
+
+    The masked text cannot be compared, since it changes whenever a secret does.
+    """
     unit = graph.units[name]
     settings = dict(unit.state_settings()) if isinstance(unit, Stateful) else {}
     for key, value in settings.items():
         with suppress(ValueError):  # text whose variables were filled in at load may hold "#{"
             settings[key] = graph.variables.substitute(value) if isinstance(value, str) else value
-    return {key: to_json(graph.variables.scrub(each)).decode() for key, each in settings.items()}
+    return {
+        key: [crc32(to_json(value)), to_json(graph.variables.scrub(value)).decode()]
+        for key, value in settings.items()
+    }
 
 
 def edit_of(graph: Graph, state: UnitState) -> Edit | None:
     """None if no such setting has changed. State that was stored without them is taken to fit."""
     was, now = state.summary.settings, state_settings(graph, state.name)
-    changed = frozenset(key for key in was.keys() & now.keys() if was[key] != now[key])
+    changed = frozenset(key for key in was.keys() & now.keys() if was[key][0] != now[key][0])
     if not changed:
         return None
     held = {name for name, table in state.tables.items() if len(table)}
@@ -36,5 +44,7 @@ def costly_edits(graph: Graph, units: Mapping[str, UnitState]) -> Iterator[Probl
         unit, edit = graph.units[name], edit_of(graph, state)
         if edit and isinstance(unit, Stateful) and (cost := unit.cost_of(edit)):
             was, now = state.summary.settings, state_settings(graph, name)
-            changes = (f'"{x}" was {was[x]}, and is {now[x]} now.' for x in sorted(edit.changed))
+            changes = (
+                f'"{x}" was {was[x][1]}, and is {now[x][1]} now.' for x in sorted(edit.changed)
+            )
             yield Problem(name, f"{' '.join(changes)} Undo that, or with --resume {cost}.")

@@ -35,7 +35,7 @@ class Summary:
     """The flow time of its next `pull`, if that is catching up."""
     status: Event | None = None
     """What the unit tells `flowkit status`, if its tables are too large to be loaded for that."""
-    settings: dict[str, str] = field(default_factory=dict)
+    settings: dict[str, list[Any]] = field(default_factory=dict)
     """The settings that give its state its meaning: see `edits`."""
 
 
