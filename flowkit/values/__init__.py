@@ -1,6 +1,7 @@
 """What an event may hold, and how those values are read, written and stored."""
 
 from flowkit.values.codec import check_fits, check_storable, made_storable, pack, unpack
+from flowkit.values.columns import Columns, EventList, Values, columns_of, events_of
 from flowkit.values.comparisons import exact_sum, order_key
 from flowkit.values.durations import duration, duration_text, in_words
 from flowkit.values.headers import Headers
@@ -22,7 +23,9 @@ from flowkit.values.zones import zone
 
 __all__ = [
     "MAX_DEPTH",
+    "Columns",
     "Event",
+    "EventList",
     "FlowError",
     "Headers",
     "LineDecoder",
@@ -31,12 +34,15 @@ __all__ = [
     "Problem",
     "Refused",
     "RunError",
+    "Values",
     "check_fits",
     "check_storable",
+    "columns_of",
     "describe_error",
     "did_you_mean",
     "duration",
     "duration_text",
+    "events_of",
     "exact_sum",
     "fixed",
     "from_json",

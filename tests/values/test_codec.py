@@ -1,7 +1,7 @@
 import copy
 import pickle
 from collections import Counter
-from datetime import timedelta
+from datetime import UTC, timedelta
 
 import pendulum
 import pytest
@@ -30,6 +30,25 @@ def test_stored_values_come_back_exactly(value):
     assert repr(unpack(pack(value))) == repr(value)
 
 
+columns = st.sampled_from(
+    [
+        stored_values,
+        st.integers(-(2**65), 2**65),
+        st.decimals(),
+        st.none() | st.datetimes(timezones=st.just(UTC)).map(lambda x: x.replace(fold=0)),
+        st.fixed_dictionaries({"inner": stored_values}),
+    ]
+).flatmap(lambda values: st.lists(values, min_size=2, max_size=2))
+
+
+@seeded
+@given(columns, columns, st.booleans())
+def test_many_events_with_the_same_fields_come_back_exactly(first, second, one_is_reversed):
+    events = [{"a": a, "é'": b} for a, b in zip(first, second, strict=True)] * 20
+    events[-1] = dict(reversed(events[-1].items())) if one_is_reversed else events[-1]
+    assert repr(unpack(pack(events))) == repr(events)
+
+
 def test_tuples_and_subclasses_come_back_plain():
     value = (Counter("aa"), pendulum.duration(days=8, hours=1), -(10**5000))
     assert unpack(pack(value)) == [{"a": 2}, timedelta(days=8, hours=1), -(10**5000)]
@@ -39,6 +58,10 @@ def test_tuples_and_subclasses_come_back_plain():
 def test_what_cannot_be_stored_is_named(store):
     with pytest.raises(ValueError, match=r"type set \(at a\[1\].b\)"):
         store({"a": [0, {"b": {1}}]})
+    with pytest.raises(ValueError, match=r"type set \(at \[40\].b\)"):
+        store([{"b": 1}] * 40 + [{"b": {1}}])
+    with pytest.raises(ValueError, match="int key 1"):
+        store([{1: 2}] * 40)
     with pytest.raises(ValueError, match="int key 1"):
         store({1: 2})
     loop = {}

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from flowkit import Call, CallError, Duration, Event, FieldName, Templated
+from flowkit import Call, CallError, Duration, Event, FieldName, Templated, events_of
 from flowkit_units.lists import listed
 
 ROWS_PER_PAGE = 1024
@@ -74,4 +74,7 @@ def as_events(names: Sequence[str], rows: Iterable[Sequence[Any]], carried: Even
             clash = "a column and a carried field" if name in carried else f"{count} columns"
             message = f'the result has {clash} named "{name}". Rename one with AS.'
             raise CallError(message, permanent=True)
-    return [dict(zip(names, row, strict=True), **carried) for row in rows]
+    events = events_of(names, rows)
+    for event in events if carried else ():
+        event.update(carried)
+    return events
