@@ -82,13 +82,13 @@ def launched(
         wishes["duration"] = duration(wishes["duration"])
     clock = Clock()
     if span := settings.get("backfill"):
-        name = wishes.pop("run_name", None) or name + _suffix(span, wishes.get("rerun", ()))
+        name += _suffix(span, wishes.get("rerun", ()))
         clock = VirtualClock(span[0])
         is_new_backfill = not (wishes.get("rerun") or wishes.get("replay"))
         if is_new_backfill and (remark := _why_no_tick(graph, span, settings.get("skip", ()))):
             log.warning("%s", remark)
             wishes["skip"] = list(graph.units)  # otherwise a Sink would empty its file
-    wishes.pop("run_name", None)
+    name = wishes.pop("run_name", None) or name
     if topics and not durable:
         yield new_run(graph, Mode(topics, False, name, None, clock, **wishes))
         return

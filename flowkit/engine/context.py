@@ -14,6 +14,7 @@ from flowkit.engine.driver import Driver
 from flowkit.engine.node import Node
 from flowkit.engine.progress.services import ProgressServices
 from flowkit.engine.state.claims import FileClaims
+from flowkit.engine.state.history import original_name
 from flowkit.engine.state.unit_state import LASTING
 from flowkit.expressions import Expression, Template
 from flowkit.model.context import Downstream
@@ -30,7 +31,7 @@ class NodeContext(ProgressServices):
         super().__init__(node, driver.flow.completion, driver.flow.failures, driver.workers)
         self._driver, self._ports, self._checkpoints = driver, node.ports, node.work.checkpoints
         self._flow, self._graph, self._mode = driver.flow, node.work.graph, node.work.mode
-        self.flow, self.limits = self._mode.name, self._graph.limits
+        self.flow, self.limits = original_name(self._mode.name), self._graph.limits
         self.durable, self.dry_run = self._mode.durable, self._mode.dry_run
         self.local_folder = self._mode.spool_folder
         self.due, self.backfill = self._mode.brief, self._mode.backfill

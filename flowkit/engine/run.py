@@ -9,6 +9,7 @@ from typing import Any
 
 from flowkit.engine.calls.spool import SpoolFolder
 from flowkit.engine.clock import SECOND
+from flowkit.engine.control.earlier_runs import keep_state_for_letters
 from flowkit.engine.control.recovery import Guards
 from flowkit.engine.control.repeats import warn_of_repeated_input
 from flowkit.engine.control.standby import take_lease
@@ -22,6 +23,7 @@ from flowkit.engine.node import Listening, Node, Worklist
 from flowkit.engine.progress.log_capture import capturing_logs
 from flowkit.engine.state.checkpoints import Checkpoints
 from flowkit.engine.state.format import Record
+from flowkit.engine.state.history import count_letters, original_name
 from flowkit.engine.state.ledger import Ledger
 from flowkit.engine.state.resume import Start, StoodBy, announce_resume, find_start
 from flowkit.engine.units import open_unit, start_units
@@ -131,7 +133,7 @@ class Run:
         self.previous, self.exit_id = start.previous, start.confirms
         if start.previous:
             self.mode.clock.advance_to(start.previous.flow_time)
-        self.failures.kept = self.mode.store.count_dead_letters(self.mode.name)
+        self.failures.kept = count_letters(self.mode.store, self.mode.name)
         for name, state in start.units.items():
             self.nodes[name].attach(state)
         return start
@@ -157,6 +159,8 @@ class Run:
             self.ledger.abandon(start.lost)
         if mode.durable and not (self.previous or mode.backfill or mode.replay):
             warn_of_repeated_input(self.flow.work)
+        if start and start.replaces:
+            keep_state_for_letters(self.flow.work, start.replaces)
         self._spool_folder.keep_only(x for queue in driver.busy_calls() for x in queue.spools())
         await driver.workers.start()
         start_units(driver, self.previous)
@@ -209,8 +213,8 @@ class Run:
         was_finished = self.previous and self.previous.finished
         nothing_new = was_finished and not any(node.counts() for node in self.nodes.values())
         if not (checkpoints.record.dead_letters or mode.backfill or nothing_new):
-            news = {"flow": mode.name, "time": mode.clock.now()}
-            checkpoints.next.messages.append((mode.name, pack(news)))
+            name = original_name(mode.name)
+            checkpoints.next.messages.append((name, pack({"flow": name, "time": mode.clock.now()})))
 
     def _result(self, *, finished: bool) -> Result:
         clock, nodes = self.mode.clock, self.nodes.values()

@@ -77,7 +77,7 @@ class Letter(NamedTuple):
     run_finished: bool
     """Whether the run that made it has finished, and so has closed all its windows and files."""
     of_earlier_run: bool
-    """Whether another run of the same name has begun since, so that its state is gone."""
+    """Whether another run of the same name has begun since, and its state was not kept."""
     reaches: frozenset[str] = frozenset()
     """The inputs of the unit that is asked which this tick's replayed letters can reach."""
 
@@ -88,6 +88,10 @@ class GuardsRecovery:
     It is asked after `open` and before anything runs, if links other than `error` lead to it, and
     never under `--force`. An answer is the reason to refuse, with a way out that works.
     """
+
+    def remembers(self) -> bool:
+        """Whether a replayed event needs what its own run left here, so that this must be kept."""
+        return False
 
     def replay_obstacle(self, letter: Letter) -> str | None:
         """Asked in the state of the run that made the letter."""

@@ -55,7 +55,7 @@ def delete(store: Store, owner: str, letters: list[DeadLetter]) -> int:
 
 
 def tag_of(name: str, owner: str) -> str:
-    kind = "b" if BACKFILL in owner else "r"
+    kind = owner.removeprefix(name + "@")[:1]
     return "" if owner == name else f"{kind}{hashlib.sha256(owner.encode()).hexdigest()[:6]}-"
 
 

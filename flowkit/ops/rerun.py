@@ -13,7 +13,7 @@ from flowkit.engine.control.control_topic import post_superseded
 from flowkit.engine.errors import read_failure
 from flowkit.engine.run import Run
 from flowkit.engine.state.format import Record
-from flowkit.engine.state.history import RERUN, tick_time
+from flowkit.engine.state.history import RERUN, letter_owners, tick_time
 from flowkit.model.draft import Draft
 from flowkit.model.graph import Graph
 from flowkit.ops.dead_letters import delete
@@ -130,9 +130,11 @@ def _refuse_if_under_way(ticks: list[Tick]) -> None:
 
 def _supersede(graph: Graph, store: Store, ticks: list[Tick], *, mended: bool) -> None:
     by_run: dict[str, dict[bytes, list[Attempt]]] = {}
+    owners = cache(partial(letter_owners, store))
     for attempt in (each for tick in ticks for each in tick.attempts):
         if attempt.cause.dead_letters or attempt.cause.holds:
-            by_run.setdefault(attempt.cause.run, {}).setdefault(attempt.id, []).append(attempt)
+            for run in owners(attempt.cause.run):
+                by_run.setdefault(run, {}).setdefault(attempt.id, []).append(attempt)
     count = 0
     for run, attempts in by_run.items():
         times = cache(partial(_times_of, attempts))

@@ -4,7 +4,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from flowkit.engine.state.format import Record
-from flowkit.engine.state.history import BACKFILL, RERUN
+from flowkit.engine.state.history import BACKFILL, RERUN, letter_owners
 from flowkit.model.draft import Draft
 from flowkit.model.recovery import RedoneTick, TimeRange
 from flowkit.ops.history import History, Tick
@@ -12,8 +12,8 @@ from flowkit.store import Store
 
 
 def runs_of(store: Store, name: str) -> list[str]:
-    """The flow's own name, and then those of its backfills and reruns."""
-    return [name, *store.flows(name + BACKFILL), *store.flows(name + RERUN)]
+    """The flow's own name, and then those of its earlier runs, backfills and reruns."""
+    return [*letter_owners(store, name), *store.flows(name + BACKFILL), *store.flows(name + RERUN)]
 
 
 def range_of(run: str) -> TimeRange | None:

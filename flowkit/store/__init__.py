@@ -6,12 +6,13 @@ The store deals only in bytes, and any thread may call it.
 from flowkit.store.index import Index
 from flowkit.store.leases import Lease
 from flowkit.store.opening import open_store
-from flowkit.store.records import Checkpoint, DeadLetter, Deposed, Message, Row, StoreError
+from flowkit.store.records import Archive, Checkpoint, DeadLetter, Deposed, Message, Row, StoreError
 from flowkit.store.schema import FORMAT_VERSION
 from flowkit.store.store import Store
 
 __all__ = [
     "FORMAT_VERSION",
+    "Archive",
     "Checkpoint",
     "DeadLetter",
     "Deposed",

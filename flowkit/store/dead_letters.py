@@ -26,6 +26,12 @@ def rewrite(connection: Connection, flow: bytes, letters: Iterable[DeadLetter]) 
         add(connection, flow, [by_id[number]], first=number)
 
 
+def move(connection: Connection, flow: bytes, other: bytes, ids: Collection[int]) -> None:
+    for letter in read(connection, flow, ids):
+        add(connection, other, [letter], first=letter.id)
+    delete(connection, flow, ids)
+
+
 def count(connection: Connection, flow: bytes) -> int:
     return int(connection.scalar(f"SELECT COUNT(*) {_OF_FLOW} AND part = 0", flow))
 

@@ -12,6 +12,8 @@ from flowkit.store.schema import digest, mark_version
 
 Transact = Callable[[Callable[[Connection], None]], None]
 
+_MARK_COMMIT = "UPDATE flowkit_flows SET last_commit = ?, last_letter = ? WHERE flow = ?"
+
 
 class Lease:
     """The commit handle of the process that holds a flow's lock. See `Store.acquire`."""
@@ -60,12 +62,12 @@ class Lease:
         if not self._has_committed:
             mark_version(connection)
         flow = digest(self._flow)
-        connection.execute(
-            "UPDATE flowkit_flows SET last_commit = ?, last_letter = ? WHERE flow = ?",
-            token,
-            last_letter + len(checkpoint.dead_letters),
-            flow,
-        )
+        connection.execute(_MARK_COMMIT, token, last_letter + len(checkpoint.dead_letters), flow)
+        if archive := checkpoint.archive:
+            lock_flow(connection, archive.flow)
+            connection.execute(_MARK_COMMIT, token, last_letter, copy := digest(archive.flow))
+            rows.copy(connection, flow, copy, archive.prefixes)
+            dead_letters.move(connection, flow, copy, archive.dead_letters)
         rows.write(connection, flow, checkpoint)
         dead_letters.rewrite(connection, flow, checkpoint.rewritten)
         dead_letters.delete(connection, flow, checkpoint.resolved)

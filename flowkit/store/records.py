@@ -39,12 +39,23 @@ class Message(NamedTuple):
     body: bytes
 
 
+class Archive(NamedTuple):
+    """A new flow that gets a copy of this one's record and rows, as they were before a commit."""
+
+    flow: str
+    prefixes: list[bytes]
+    """The parts of the index that are copied too."""
+    dead_letters: list[int]
+    """Ids of the dead letters that move there."""
+
+
 @dataclass
 class Checkpoint:
     """Everything that one commit changes."""
 
     record: bytes
     """The engine's record of the run as a whole."""
+    archive: Archive | None = None
     clear: bool = False
     """First delete all of the flow's rows. Its index and dead letters stay."""
     rows: list[tuple[str, str, str, bytes | None]] = field(default_factory=list)

@@ -16,19 +16,35 @@ from flowkit.store.schema import END, SEPARATOR, decode, digest, encode, in_part
 # front of the value.
 _LONGEST_NAME = 200
 _BETWEEN = "SELECT id, data FROM flowkit_rows WHERE id >= ? AND id < ? ORDER BY id, part"
+_DELETE_BETWEEN = "DELETE FROM flowkit_rows WHERE id >= ? AND id < ?"
 
 
 def write(connection: Connection, flow: bytes, checkpoint: Checkpoint) -> None:
     changes = _changes(flow, checkpoint)
     ids = sorted(changes)
     ranges = [(flow, flow + END)] if checkpoint.clear else []
-    ranges += [(flow + END + each, after(flow + END + each)) for each in checkpoint.cleared]
-    for bounds in ranges:
-        connection.execute("DELETE FROM flowkit_rows WHERE id >= ? AND id < ?", *bounds)
+    for bounds in ranges + _index_ranges(flow, checkpoint.cleared):
+        connection.execute(_DELETE_BETWEEN, *bounds)
     for test, some in in_clauses(ids):
         connection.execute(f"DELETE FROM flowkit_rows WHERE id {test}", *some)
     kept = ((row_id, data) for row_id in ids if (data := changes[row_id]) is not None)
     connection.insert("flowkit_rows", in_parts(kept))
+
+
+def copy(connection: Connection, flow: bytes, other: bytes, prefixes: list[bytes]) -> None:
+    """Give another flow the record, the rows, and the index entries with these prefixes."""
+    for bounds in [(flow, flow + END), *_index_ranges(flow, prefixes)]:
+        found = joined(connection.select(_BETWEEN, *bounds))
+        renamed = ((other + row_id[len(flow) :], data) for row_id, data in found)
+        connection.insert("flowkit_rows", in_parts(renamed))
+
+
+def delete_all(connection: Connection, flow: bytes) -> None:
+    connection.execute(_DELETE_BETWEEN, flow, after(flow))
+
+
+def _index_ranges(flow: bytes, prefixes: list[bytes]) -> list[tuple[bytes, bytes]]:
+    return [(flow + END + each, after(flow + END + each)) for each in prefixes]
 
 
 def _changes(flow: bytes, checkpoint: Checkpoint) -> dict[bytes, bytes | None]:

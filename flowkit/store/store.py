@@ -94,6 +94,19 @@ class Store:
         self._write(lambda c: dead_letters.delete(c, digest(flow), found))
         return len(found)
 
+    def remove(self, flow: str) -> None:
+        """Delete a flow's record, rows and index, unless it is running."""
+
+        def delete(connection: Connection) -> None:
+            rows.delete_all(connection, digest(flow))
+            connection.execute("DELETE FROM flowkit_flows WHERE flow = ?", digest(flow))
+
+        if lease := self.acquire(flow):
+            try:
+                self._write(delete)
+            finally:
+                lease.release()
+
     def close(self) -> None:
         """Release every lease and disconnect."""
         for lease in self._leases:

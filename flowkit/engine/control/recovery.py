@@ -37,7 +37,7 @@ class Guards:
         return obstacles
 
     def _inputs_reached(self, entries: frozenset[Endpoint], unit: str) -> frozenset[str]:
-        senders = self._reached(frozenset(entry.unit for entry in entries))
+        senders = self.reached(frozenset(entry.unit for entry in entries))
         linked = {x.target for x in self._graph.arriving[unit] if x.source.unit in senders}
         return frozenset(each.port for each in linked | entries if each.unit == unit)
 
@@ -54,7 +54,9 @@ class Guards:
             if reason := guard.redo_obstacle(redo):
                 yield Problem(name, self._graph.variables.scrub(reason))
 
-    def _reached(self, first: frozenset[str]) -> frozenset[str]:
+    def reached(self, first: frozenset[str]) -> frozenset[str]:
+        """These units, and all that links other than `error` lead to from them."""
+
         def onward(name: str) -> Iterable[str]:
             links = () if self._nodes[name].muted else self._graph.leaving[name]
             return [link.target.unit for link in links if link.source.port != "error"]
@@ -62,7 +64,7 @@ class Guards:
         return first | reachable(first, onward)
 
     def _find_from(self, first: frozenset[str]) -> list[tuple[str, GuardsRecovery]]:
-        reached = frozenset() if self._force else self._reached(first)
+        reached = frozenset() if self._force else self.reached(first)
         nodes = (self._nodes[name] for name in self._graph.order if name in reached)
         return [
             (x.name, x.unit) for x in nodes if isinstance(x.unit, GuardsRecovery) and not x.muted

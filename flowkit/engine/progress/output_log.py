@@ -145,7 +145,7 @@ class NodeOutputLog:
         units = self._graph.units.items()
         guards = {name for name, unit in units if isinstance(unit, GuardsRecovery | Summarises)}
         only_outputs = guards <= self._ledger.on_failures.keys()
-        return only_outputs and self._store.count_dead_letters(gap.run) > 0
+        return only_outputs and history.count_letters(self._store, gap.run) > 0
 
     # Other runs
 

@@ -20,6 +20,7 @@ from flowkit.expressions import Variables
 from flowkit.model.graph import Graph
 from flowkit.model.protocols import Scheduled
 from flowkit.model.state import Cause as PublicCause
+from flowkit.store import Store
 from flowkit.values import Event, to_datetime, to_micros
 
 State = Literal["running", "waiting", "ok", "handled", "failed", "skipped"]
@@ -28,8 +29,8 @@ SINGLE, RANGE, FAILED, OPEN = b"h", b"r", b"f", b"o"
 LOG, LOG_GROWTH, RELEASED = b"l", b"g", b"e"
 END = b"\xff" * 9
 """Added to a prefix, it gives a key above all that start with it."""
-BACKFILL, RERUN = "@backfill:", "@rerun:"
-"""These follow a flow's name in the names of its backfills and reruns."""
+BACKFILL, RERUN, EARLIER = "@backfill:", "@rerun:", "@earlier:"
+"""These follow a flow's name in those of its backfills, its reruns and its kept earlier runs."""
 
 
 class Cause(Struct, omit_defaults=True, eq=False, gc=False):
@@ -127,9 +128,23 @@ def _is_at(time: datetime, micros: int) -> bool:
 
 def history_name(run: str) -> str:
     """The name of the flow whose index has the history of a live run, a backfill or a rerun."""
-    for mark in (BACKFILL, RERUN):
+    for mark in (BACKFILL, RERUN, EARLIER):
         run = run.partition(mark)[0]
     return run
+
+
+def original_name(run: str) -> str:
+    """The name that a run had before a new one took its place."""
+    return run.partition(EARLIER)[0]
+
+
+def letter_owners(store: Store, run: str) -> list[str]:
+    """The names under which the dead letters of a cause with this `run` may be kept."""
+    return [run, *store.flows(run + EARLIER)]
+
+
+def count_letters(store: Store, run: str) -> int:
+    return sum(map(store.count_dead_letters, letter_owners(store, run)))
 
 
 @lru_cache(maxsize=65536)

@@ -8,7 +8,7 @@ import os
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
-from functools import cache
+from functools import cache, partial
 
 from flowkit.engine.batch import Origin
 from flowkit.engine.mode import Mode
@@ -257,7 +257,7 @@ class Ledger:
                 old.append((key, stored))
             else:
                 newer += self._graph.variables.unpack(stored).get("size", 1)
-        has_letters = cache(self._mode.store.count_dead_letters)
+        has_letters = cache(partial(history.count_letters, self._mode.store))
         deleted: dict[bytes, list[bytes]] = {SINGLE: [], RANGE: []}
         for key, stored in (entry for entry in old if entry[0] not in self._causes):
             cause = Cause(**self._graph.variables.unpack(stored))

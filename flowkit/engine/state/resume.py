@@ -35,6 +35,14 @@ class CannotResume(FlowError):
         return FlowError, (self.problems,)
 
 
+class Finished(NamedTuple):
+    """The finished run whose state a new one is about to replace."""
+
+    launched: float
+    stateful: set[str]
+    """The units that it left with anything in their tables or timers."""
+
+
 @dataclass
 class Start:
     """The state that an invocation starts from."""
@@ -51,6 +59,7 @@ class Start:
     """Whether that run has finished, and only events from outside could give it more to do."""
     confirms: str = ""
     """The `exit_id` of a finished run that was killed, for this invocation to confirm."""
+    replaces: Finished | None = None
 
 
 class StoodBy(NamedTuple):
@@ -101,6 +110,9 @@ def _find_start(graph: Graph, mode: Mode, small_only: bool, stood_by: StoodBy | 
     kept = {name: state for name, state in units.items() if _is_same_unit(state, graph)}
     if old.finished and not (mode.brief or leader_finished or killed_at_exit):
         start.units = {name: _lasting_part(state, graph, mode) for name, state in kept.items()}
+        if old.version == FORMAT_VERSION and not mode.backfill:
+            stateful = {name for name, state in kept.items() if state.holds_work}
+            start.replaces = Finished(old.launched, stateful)
         return start
     start.is_over = old.finished and (same_flow or leader_finished) and not mode.held_open
     if mode.replay and old.replay_after_finish is not None:  # it may have left files to be written

@@ -29,7 +29,7 @@ class Lookup(ReadsFiles, Remembering, Stateful):
 
     outputs = ("out", "missing")
     needs_clock = False
-    remembers = ("update", "remove")
+    remembered_inputs = ("update", "remove")
 
     def problems(self) -> Iterable[tuple[str, str]]:
         yield from super().problems()

@@ -6,11 +6,13 @@ from flowkit import GuardsRecovery, Letter, Redo, Unit
 
 
 class Remembering(Unit, GuardsRecovery):
-    remembers: ClassVar[tuple[str, ...]] = ("in",)
-    """The inputs whose events it remembers."""
+    remembered_inputs: ClassVar[tuple[str, ...]] = ("in",)
+
+    def remembers(self) -> bool:
+        return any(map(self.ctx.fed, self.remembered_inputs))
 
     def replay_obstacle(self, letter: Letter) -> str | None:
-        if not (letter.of_earlier_run and any(map(self.ctx.fed, self.remembers))):
+        if not (letter.of_earlier_run and self.remembers()):
             return None
         way_out = ' Run its tick again with "flowkit rerun FLOW --failed".' if letter.cause else ""
         return (
@@ -18,4 +20,4 @@ class Remembering(Unit, GuardsRecovery):
         )
 
     def redo_obstacle(self, redo: Redo) -> str | None:
-        return next((x.reason for x in map(self.ctx.left_out, self.remembers) if x), None)
+        return next((x.reason for x in map(self.ctx.left_out, self.remembered_inputs) if x), None)
