@@ -5,10 +5,10 @@
 
 import heapq
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from functools import partial
+from functools import cache, partial
 from itertools import groupby, islice
 from operator import itemgetter
 from typing import Any
@@ -67,6 +67,8 @@ class Tick:
     unit: str
     attempts: list[Attempt]
     """Oldest first. The last gives the tick's outcome."""
+    stopped: Sequence[Attempt] = ()
+    """Later attempts that a rerun left open when it was refused or stopped. They may be resumed."""
 
     @property
     def last(self) -> Attempt:
@@ -80,6 +82,7 @@ class Tick:
 class History:
     def __init__(self, graph: Graph, store: Store, name: str) -> None:
         self.graph, self._index, self.name = graph, store.index(name), name
+        self._is_running = cache(store.running)
 
     def units(self) -> list[str]:
         """The names under which there are ticks. `Unit.done` has a Scheduler's outcomes."""
@@ -206,11 +209,22 @@ class History:
         attempts = heapq.merge(*sources, key=_instant, reverse=True)
         kept = self.graph.limits.history
         for _, same_time in groupby(attempts, _instant):
-            for tick in reversed(_as_ticks(unit, same_time)):
+            for tick in map(self._without_stopped, reversed(_as_ticks(unit, same_time))):
                 kept -= 1
                 # The oldest are deleted some at a time, so more may be stored than are promised.
                 if kept >= 0 or tick.last.state not in ("ok", "handled", "skipped"):
                     yield tick
+
+    def _without_stopped(self, tick: Tick) -> Tick:
+        """Or a refused rerun would leave its tick running for good, and hide that it had failed."""
+        count = len(tick.attempts)
+        while count > 1 and self._has_stopped(tick.attempts[count - 1].cause):
+            count -= 1
+        return Tick(tick.unit, tick.attempts[:count], tick.attempts[count:])
+
+    def _has_stopped(self, cause: Cause) -> bool:
+        is_rerun = cause.run.startswith(self.name + history.RERUN)
+        return bool(cause.holds) and is_rerun and not self._is_running(cause.run)
 
     def _backwards(self, start: bytes, stop: bytes) -> Iterator[tuple[bytes, bytes]]:
         """Reads pages that grow, since most callers want only the first few causes."""

@@ -51,8 +51,7 @@ def in_full(
     """The ticks of one time, each with its fields, and its attempts with their errors and logs."""
     history = History(graph, store, name)
     ticks = [
-        _summary(tick)
-        | {"event": tick.last.event, "attempts": [_attempt(history, x) for x in tick.attempts]}
+        _summary(tick) | {"event": tick.last.event, "attempts": _attempts(history, tick)}
         for tick in history.at(time, unit)
     ]
     return _masked(graph, ticks)
@@ -88,7 +87,12 @@ def _summary(tick: Tick) -> Facts:
     return tick.facts() | {"error": first}
 
 
-def _attempt(history: History, attempt: Attempt) -> Facts:
+def _attempts(history: History, tick: Tick) -> list[Facts]:
+    counted = [_attempt(history, each, stopped=False) for each in tick.attempts]
+    return counted + [_attempt(history, each, stopped=True) for each in tick.stopped]
+
+
+def _attempt(history: History, attempt: Attempt, *, stopped: bool) -> Facts:
     cause, log = attempt.cause, history.log(attempt)
     lines = [
         {
@@ -102,6 +106,7 @@ def _attempt(history: History, attempt: Attempt) -> Facts:
     return attempt.facts() | {
         "by": cause.run.removeprefix(history_name(cause.run))[1:].partition(":")[0] or "run",
         "replayed": cause.replayed,
+        "stopped": stopped,
         "shared_by": cause.size,
         "held_by": list(cause.holds),
         "seconds_by_unit": _seconds_by_unit(cause),

@@ -40,7 +40,7 @@ def ticks_of_rerun(history: History, run: str) -> list[RedoneTick]:
     for unit in history.units() if span and RERUN in run else ():
         assert span
         for tick in history.newest(unit=unit, start=span.start, end=span.end):
-            runs = [attempt.cause.run for attempt in tick.attempts]
+            runs = [attempt.cause.run for attempt in (*tick.attempts, *tick.stopped)]
             if run in runs[1:]:
                 found.append(redone(Tick(unit, tick.attempts[: runs.index(run, 1)])))
     return in_order(found)

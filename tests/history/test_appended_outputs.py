@@ -3,6 +3,7 @@
 import pytest
 
 from flowkit.store import open_store
+from tests.cli.helpers import cli_json
 from tests.durability.test_sink_crashes import STEPS, sabotage
 from tests.history.output_rig import FETCH, HOURS, SPLIT, TWO_PARTS, Rig, advised_range, at, sink
 
@@ -206,3 +207,39 @@ def test_a_table_on_a_server_is_skipped_until_it_is_emptied(tmp_path, request, s
     rig.backfill(6, 8)
     rig.backfill(0, 8)
     assert '"n":8' in ask("SELECT count(*) AS n FROM ticks")
+
+
+def test_a_rerun_that_is_refused_half_way_leaves_the_outcome_as_it_was(tmp_path):
+    links = "Hours -> Fetch -> Show", "Show.done -> Save"  # `done` follows a checkpoint
+    units = {"Show": sink("-"), "Save": sink("{{ time.hour }}.jsonl")}
+    rig = Rig(tmp_path, *links, Hours=HOURS, Fetch=FETCH, **units)
+    rig.backfill(0, 3)
+    rig("rerun", at(1), code=2)
+    tick = cli_json("history", rig.flow, at(1))
+    assert (tick["state"], tick["attempt"]) == ("ok", 1)
+    assert [each["stopped"] for each in tick["attempts"]] == [False, True]
+    (tmp_path / "1.jsonl").unlink()
+    rig("rerun", at(1))
+    tick = cli_json("history", rig.flow, at(1))
+    assert (tick["state"], tick["attempt"], rig.hours("1.jsonl")) == ("ok", 2, [1])
+
+
+def test_a_backfill_leaves_out_a_tick_that_the_live_run_still_holds(tmp_path):
+    hours = HOURS | {"start": at(0), "end": at(2)}
+    rig = Rig(tmp_path, Hours=hours, Hold={"type": "Delay", "by": "36500d"}, Save=sink("a.jsonl"))
+    rig("run", "--due")
+    assert "still under way" in rig.backfill(1, 4, code=2).stderr
+    rig.backfill(2, 4)
+    assert rig.hours("a.jsonl") == [2, 3]
+
+
+def test_a_backfill_waits_for_another_that_is_writing_the_same_ticks(tmp_path):
+    rig = Rig(tmp_path, Hours=HOURS, Save=sink("a.jsonl"))
+    rig.backfill(0, 5)
+    with open_store(str(tmp_path / ".flowkit/state.db")) as store:
+        [first] = store.flows("flow@")
+        assert store.acquire(first)
+        assert "same ticks now" in rig.backfill(3, 8, code=2).stderr
+        rig.backfill(5, 7)
+    rig.backfill(3, 8)
+    assert rig.hours("a.jsonl") == list(range(8))

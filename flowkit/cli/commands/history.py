@@ -130,7 +130,7 @@ def _in_full(tick: Facts) -> Iterator[str]:
         started = attempt["started"].astimezone(tick["time"].tzinfo)
         notes = [
             f"{attempt['by']}, started {started.isoformat(timespec='seconds')}",
-            _took(attempt),
+            "stopped before it ended" if attempt["stopped"] else _took(attempt),
             attempt["dead_letters"] and counted(attempt["dead_letters"], "dead letter"),
             attempt["replayed"] and "replayed",
             attempt["shared_by"] > 1 and f"one of {attempt['shared_by']:,} ticks taken together",
