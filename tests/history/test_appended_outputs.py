@@ -210,8 +210,11 @@ def test_a_table_on_a_server_is_skipped_until_it_is_emptied(tmp_path, request, s
 
 
 def test_a_rerun_that_is_refused_half_way_leaves_the_outcome_as_it_was(tmp_path):
-    links = "Hours -> Fetch -> Show", "Show.done -> Save"  # `done` follows a checkpoint
-    units = {"Show": sink("-"), "Save": sink("{{ time.hour }}.jsonl")}
+    links = "Hours -> Fetch -> Raw", "Raw.done -> Save"  # `done` follows a checkpoint
+    units = {
+        "Raw": sink("raw{{ time.hour }}.csv", "replace"),
+        "Save": sink("{{ time.hour }}.jsonl"),
+    }
     rig = Rig(tmp_path, *links, Hours=HOURS, Fetch=FETCH, **units)
     rig.backfill(0, 3)
     rig("rerun", at(1), code=2)
