@@ -9,11 +9,10 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from flowkit.cron import Schedule
     from flowkit.engine.mode import Result
-    from flowkit.expressions import Expression, Template
+    from flowkit.expressions import Expression, Parameters, Template, function_name
     from flowkit.flow import Flow
     from flowkit.model.call import Call, CallError, Retry
     from flowkit.model.context import Context, Downstream
-    from flowkit.model.copies import copied
     from flowkit.model.kinds import (
         Aggregation,
         Duration,
@@ -21,6 +20,7 @@ if TYPE_CHECKING:
         FieldName,
         FunctionRef,
         Instant,
+        Loaded,
         MakesFields,
         Templated,
         TemplatedText,
@@ -46,6 +46,7 @@ if TYPE_CHECKING:
     from flowkit.model.state import EARLIEST, LATEST, Cause, DelayQueue, Queue, Table, Watermark
     from flowkit.model.step import Assign, Divert, Feed, Keep, Operation, Remove, Step, TimeField
     from flowkit.model.unit import Unit
+    from flowkit.model.wiring import Handle
     from flowkit.store.address import DatabaseUrl
     from flowkit.values import (
         Columns,
@@ -61,6 +62,7 @@ if TYPE_CHECKING:
         check_fits,
         check_storable,
         columns_of,
+        copied,
         describe_error,
         did_you_mean,
         duration,
@@ -71,6 +73,7 @@ if TYPE_CHECKING:
         instant,
         order_key,
         pack,
+        stated_instant,
         to_datetime,
         to_json,
         to_json_lines,
@@ -82,7 +85,7 @@ if TYPE_CHECKING:
 else:
     _MODULES_LIGHTEST_FIRST = (
         *("values", "cron", "expressions"),
-        *("model.copies", "model.limits", "model.kinds", "model.lines", "model.state"),
+        *("model.limits", "model.kinds", "model.lines", "model.state"),
         *("model.protocols", "model.recovery", "model.outputs", "model.context", "model.step"),
         *("model.unit", "model.call", "model.registry"),
         *("store.address", "engine.mode", "flow"),
@@ -129,16 +132,19 @@ __all__ = [
     "FunctionRef",
     "Gap",
     "GuardsRecovery",
+    "Handle",
     "Headers",
     "Instant",
     "Keep",
     "Letter",
     "Limits",
     "Lines",
+    "Loaded",
     "MakesFields",
     "Operation",
     "OutputClosed",
     "OutputLog",
+    "Parameters",
     "Pattern",
     "Positive",
     "Problem",
@@ -181,10 +187,12 @@ __all__ = [
     "events_of",
     "exact_sum",
     "from_json",
+    "function_name",
     "in_words",
     "instant",
     "order_key",
     "pack",
+    "stated_instant",
     "to_datetime",
     "to_json",
     "to_json_lines",

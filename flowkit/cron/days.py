@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left
 from calendar import monthrange
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import MAXYEAR, MINYEAR, date
 from functools import cached_property
@@ -119,6 +119,12 @@ class Dates:
                 for day in self._days_in(Month.of(year, month)):
                     if (found := date(year, month, day)) >= first:
                         yield found
+
+    @property
+    def meaning(self) -> Hashable:
+        """Equal for two that pick the same dates, however their day fields are written."""
+        kinds = (Month(first, length) for first in range(7) for length in range(28, 32))
+        return tuple(tuple(self._days_in(kind)) for kind in kinds), self.months, self.years
 
     def exist(self) -> bool:
         years = self.years or range(_GREGORIAN_CYCLE)

@@ -30,6 +30,11 @@ class Entry(ABC):
         """Equal for two entries that say the same in the same way, zone and fields aside."""
 
     @property
+    def meaning(self) -> Hashable:
+        """Equal for two entries that say the same in any way, zone and fields aside."""
+        return self.identity
+
+    @property
     @abstractmethod
     def description(self) -> str: ...
 
@@ -53,6 +58,11 @@ class Cron(Entry):
     @property
     def identity(self) -> Hashable:
         return self.expression.text.upper(), self.expression.dialect.name, self.from_interval
+
+    @property
+    def meaning(self) -> Hashable:
+        cron = self.expression
+        return cron.seconds, cron.minutes, cron.hours, cron.dates.meaning, cron.follows_real_time
 
     @property
     def description(self) -> str:

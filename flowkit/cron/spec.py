@@ -17,7 +17,7 @@ from flowkit.values import (
     did_you_mean,
     duration,
     fixed,
-    instant,
+    stated_instant,
     zone,
 )
 
@@ -30,7 +30,7 @@ _FORMS = 'cron text, or an object with one of "cron", "interval", "every" or "at
 
 
 def read_spec(
-    spec: object, timezone: str | None, dialect: str | None
+    spec: object, timezone: str | tzinfo | None, dialect: str | None
 ) -> tuple[tzinfo, list[Entry]]:
     """A schedule's zone and entries. Equal `fields` become one object. Raises FlowError."""
     reader = _Reader(timezone, dialect)
@@ -50,11 +50,12 @@ def read_spec(
 class _Reader:
     """Reads on past each problem, so that all are reported together."""
 
-    def __init__(self, timezone: str | None, dialect: str | None) -> None:
+    def __init__(self, timezone: str | tzinfo | None, dialect: str | None) -> None:
         self.problems: list[Problem] = []
         self.entries: list[Entry] = []
         self.seen: dict[Hashable, str] = {}
         self.shared_fields: dict[Hashable, Event] = {}
+        self.zone_is_given = timezone is not None
         self.zone = self.attempt("timezone", _zone, timezone) or UTC
         self.dialect = None if dialect is None else self.attempt("dialect", dialect_named, dialect)
 
@@ -84,7 +85,7 @@ class _Reader:
             self.keep(where, entry)
 
     def keep(self, where: str, entry: Entry) -> None:
-        fields = _hashable(entry.fields)
+        fields = hashable(entry.fields)
         first = self.seen.setdefault((entry.identity, str(entry.zone), fields), where)
         if first != where:
             self.refuse(where, f"is a duplicate of entry {first}. Remove one of them.")
@@ -104,7 +105,8 @@ class _Reader:
             return Cron(expression, zone=own_zone, fields=fields)
         if kind == "every" and (step := read("every", _step)):
             return Every(step, zone=own_zone, fields=fields)
-        if kind == "at" and (moment := read("at", _moment, own_zone)):
+        stated = own_zone if self.zone_is_given or "timezone" in given else None
+        if kind == "at" and (moment := read("at", _moment, own_zone, stated)):
             return At(moment, zone=own_zone, fields=fields)
         if kind == "interval":
             interval = read("interval", read_interval)
@@ -135,7 +137,7 @@ class _Reader:
 
 
 def _zone(name: object) -> tzinfo:
-    return zone(None if name is None else str(name))
+    return zone(name if isinstance(name, tzinfo | None) else str(name))
 
 
 def _cron(text: object, dialect: Dialect | None) -> Expression:
@@ -153,9 +155,9 @@ def _step(value: str | timedelta) -> timedelta:
     return step
 
 
-def _moment(value: object, own_zone: tzinfo) -> datetime:
+def _moment(value: object, own_zone: tzinfo, stated: tzinfo | None) -> datetime:
     try:
-        return fixed(instant(value, own_zone).astimezone(own_zone))
+        return fixed(stated_instant(value, stated).astimezone(own_zone))
     except OverflowError:
         raise ValueError(f'"{value}" lies outside the years 1 to 9999 in {own_zone}.') from None
 
@@ -168,10 +170,10 @@ def _fields(value: object) -> Event:
     return fields
 
 
-def _hashable(value: object) -> Hashable:
+def hashable(value: object) -> Hashable:
     """Equal for equal values, whatever the order of their keys; but 1 is not true."""
     if isinstance(value, dict):
-        return frozenset((key, _hashable(inner)) for key, inner in value.items())
+        return frozenset((key, hashable(inner)) for key, inner in value.items())
     if isinstance(value, list | tuple):
-        return tuple(map(_hashable, value))
+        return tuple(map(hashable, value))
     return repr(value)

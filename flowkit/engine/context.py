@@ -18,10 +18,11 @@ from flowkit.engine.state.history import original_name
 from flowkit.engine.state.unit_state import LASTING
 from flowkit.expressions import Expression, Template
 from flowkit.model.context import Downstream
+from flowkit.model.copies import copied_event
 from flowkit.model.lines import Lines
 from flowkit.model.registry import import_function
 from flowkit.model.state import Table
-from flowkit.values import Event, OutputClosed, to_datetime, to_json
+from flowkit.values import Event, OutputClosed, model_reader, to_datetime, to_json
 
 V = TypeVar("V")
 
@@ -47,7 +48,7 @@ class NodeContext(ProgressServices):
 
     def emit(self, port: str, event: Event) -> None:
         if type(event) is not dict and not isinstance(event, dict):
-            raise TypeError(f"an event is a dict, not {type(event).__name__}")
+            event = copied_event(event)
         output = self._ports.get(port) or self._port(port)
         if output.pending.appending is self._node.origin:
             output.pending.events.append(event)
@@ -124,6 +125,7 @@ class NodeContext(ProgressServices):
         order: Callable[[Collection[Any]], list[Any]] | None = None,
     ) -> Table[V]:
         table = self._node.state.table(LASTING + name if lasting else name)
+        table.hold_models(model_reader(of))
         if expires:
             table.expire_by(expires, order)
         return table

@@ -100,6 +100,23 @@ def _check_host(literals: list[str], data: Data) -> None:
             raise ValueError('the event would change the URL\'s host. Write "/" before the {{ }}.')
 
 
+def _whole_path(text: str) -> str:
+    """A function may name any folder, but the data that it puts in must not lead out of that."""
+    parts = re.split(r"[/\\]", text)
+    if ".." in parts or parts[-1] in ("", ".", "-") or "://" in text or _LINE_BREAKS.search(text):
+        rule = 'name a local file, with no ".." and no control character'
+        raise ValueError(f"the function gave the path {quoted(text)}. It must {rule}.")
+    return text
+
+
+WHOLE_VALUES: dict[str, Callable[[str], str]] = {
+    "url": _whole_url,
+    "path": _whole_path,
+    "header": partial(_LINE_BREAKS.sub, " "),
+}
+"""For a function's result, in which the trusted text cannot be told from the data."""
+
+
 def escaper(kind: str, literals: list[str]) -> Callable[[tuple[str, ...]], str]:
     escape = partial({"url": url, "path": path, "header": header}[kind], literals)
     return lru_cache(4096)(escape) if kind == "path" else escape  # many events share a file

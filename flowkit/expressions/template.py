@@ -6,8 +6,9 @@ from datetime import datetime
 from typing import Any, Literal
 
 from flowkit.expressions.code import Code, joined_text
-from flowkit.expressions.escapes import escaper
+from flowkit.expressions.escapes import WHOLE_VALUES, escaper
 from flowkit.expressions.expression import Expression, wall_clock
+from flowkit.expressions.functions import function_in
 from flowkit.expressions.scope import FunctionScope
 from flowkit.expressions.syntax import STRING
 from flowkit.expressions.variables import Variables
@@ -41,6 +42,10 @@ class Template:
     def _source(self, value: Any, room: int) -> str:
         if room < 0:
             raise ValueError(f"this is nested more than {MAX_DEPTH} levels deep.")
+        if function_in(value) is not None:
+            result = Expression(value).inline(self._scope)
+            check = self._escape and self._scope.bind(WHOLE_VALUES[self._escape])
+            return f"{check}({self._scope.bind(to_text)}({result}))" if check else result
         if isinstance(value, str):
             return self._string(value, keep_type=self._escape is None)
         if isinstance(value, dict):

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 
-from flowkit.model.kinds import Duration
+from flowkit.model.kinds import Duration, Loaded
 from flowkit.model.limits import Positive
 from flowkit.model.unit import Unit
 from flowkit.values import Event, duration
@@ -67,7 +67,7 @@ class Call(Unit):
     """At most this many calls, evenly spaced: `"10/s"`, `"100/5m"`, or a number per second."""
     on_busy: Literal["queue", "skip"] = "queue"
     """What an event does while every slot is taken: wait its turn, or leave by `skipped`."""
-    retry: Retry = Retry()
+    retry: Loaded[Retry] = Retry()
     """When a failed call is made again."""
 
     batch_size: ClassVar[int] = 1

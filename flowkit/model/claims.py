@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from flowkit.expressions import Variables, split_template
+from flowkit.expressions import FunctionText, Variables, split_template
 from flowkit.model.hooks import methods
 from flowkit.model.protocols import Claim
 from flowkit.model.unit import Unit
@@ -31,6 +31,8 @@ class PathPattern:
 
     @cached_property
     def regex(self) -> re.Pattern[str]:
+        if isinstance(self.claim.path, FunctionText):
+            return re.compile(".*")
         return re.compile(r"[^/\\]*".join(map(re.escape, _HOLE.split(self.resolved))))
 
 
@@ -39,6 +41,9 @@ def path_patterns(
 ) -> Iterator[PathPattern]:
     for name, unit in units.items():
         for claim in methods(unit).claims():
+            if isinstance(claim.path, FunctionText):  # it may give any path
+                yield PathPattern(name, claim, f"\x01{name.encode().hex()}\x01")
+                continue
             pieces = list(split_template(claim.path))
             pieces[::2] = [to_text(variables.substitute(text)) for text in pieces[::2]]
             pieces[1::2] = [f"\x01{''.join(x.split()).encode().hex()}\x01" for x in pieces[1::2]]

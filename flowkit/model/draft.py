@@ -89,6 +89,7 @@ class _Checker:
             warnings=self.warnings,
             clock_readers=frozenset(self.reader.clock_readers),
             claims=claims,
+            functions=self.reader.functions,
         )
         if misplaced := list(placement_problems(graph)):
             raise FlowError(misplaced, draft.subject or draft.name)

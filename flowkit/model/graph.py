@@ -46,6 +46,8 @@ class Graph:
     """The units with an expression or template that calls `now()`."""
     claims: list[PathPattern] = field(default_factory=list)
     """The files that the units write."""
+    functions: Mapping[str, list[str]] = field(default_factory=dict)
+    """For each unit, the names of the functions that stand for its expressions or templates."""
 
     def input(self, text: str) -> Endpoint:
         return find_input(text, self.units)

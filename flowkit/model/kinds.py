@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, TypeVar
 
 KindName = Literal[
     "duration", "instant", "zone", "field", "expression", "aggregate", "template", "function"
@@ -22,20 +22,35 @@ class MakesFields:
     """Marks a setting whose value ends up in events, where a secret must not go."""
 
 
+T = TypeVar("T")
+
+if TYPE_CHECKING:
+    Loaded: TypeAlias = T | Any
+    """`Loaded[T]` is a setting that the unit reads as a T, and that may be given in other forms:
+    text as a function, a Path or a ZoneInfo, and a Struct as a dict. One annotation has to serve
+    both sides, and a union with Any does: anything may be passed, but it can be used only as a T.
+    """
+else:
+
+    class Loaded:
+        def __class_getitem__(cls, loaded):
+            return loaded
+
+
 Duration = Annotated[str | timedelta, Kind("duration")]
 """Read it with `duration()`."""
 
 Instant = Annotated[str | float | datetime | date, Kind("instant")]
 """Read it with `instant()`."""
 
-Zone = Annotated[str, Kind("zone")]
-"""Read it with `zone()`."""
+Zone = Annotated[Loaded[str], Kind("zone")]
+"""An IANA name, or a ZoneInfo in Python. Read it with `zone()`."""
 
 FieldName = Annotated[str, Kind("field"), MakesFields()]
 """The name of a field of the event."""
 
-Expr = Annotated[str, Kind("expression")]
-"""Compile it with `ctx.expression()`."""
+Expr = Annotated[Loaded[str], Kind("expression")]
+"""An expression, or a function of the event in Python. Compile it with `ctx.expression()`."""
 
 Aggregation = Annotated[str, Kind("aggregate")]
 """A function of a group, such as `sum(x)`. The unit reads it, and compiles the argument."""
@@ -43,7 +58,7 @@ Aggregation = Annotated[str, Kind("aggregate")]
 Templated = Annotated[Any, Kind("template")]
 """Any JSON value whose strings may hold `{{ expression }}`. Compile it with `ctx.template()`."""
 
-TemplatedText = Annotated[str, Kind("template")]
+TemplatedText = Annotated[Loaded[str], Kind("template")]
 """Text that may hold `{{ expression }}`. Compile it with `ctx.template()`."""
 
 FunctionRef = Annotated[str | Callable[..., Any], Kind("function")]

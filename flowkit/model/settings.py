@@ -6,6 +6,7 @@ import inspect
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from datetime import tzinfo
 from decimal import Decimal
 from pathlib import Path
 from types import NoneType, UnionType
@@ -13,10 +14,20 @@ from typing import Annotated, Any, ClassVar, Literal, Union, get_args, get_origi
 
 import msgspec
 
-from flowkit.expressions import Expression, Template, Variables, secret_names
+from flowkit.expressions import Expression, FunctionText, Template, Variables, secret_names
 from flowkit.model.kinds import Kind, KindName, MakesFields
 from flowkit.model.registry import import_function
-from flowkit.values import Problem, did_you_mean, duration, instant, to_text, zone
+from flowkit.values import (
+    MAX_DEPTH,
+    Problem,
+    copied,
+    did_you_mean,
+    duration,
+    instant,
+    to_text,
+    zone,
+    zone_name,
+)
 
 REQUIRED: Any = msgspec.NODEFAULT
 
@@ -99,6 +110,8 @@ class SettingsReader:
     problems: list[Problem] = field(default_factory=list)
     clock_readers: set[str] = field(default_factory=set)
     """The units whose expressions or templates call `now()`."""
+    functions: dict[str, list[str]] = field(default_factory=dict)
+    """For each unit, the names of the functions that stand for its expressions or templates."""
     _secrets_allowed: bool = True
     _from_variable: bool = False
 
@@ -185,6 +198,8 @@ class SettingsReader:
             return _choose(value, get_args(annotation))
         if isinstance(value, os.PathLike):
             value = os.fspath(value)
+        if isinstance(value, tzinfo):
+            value = zone_name(value)
         if self._from_variable and annotation is str and type(value) in (int, float, Decimal):
             value = to_text(value)  # as it would be inside a longer text
         if type(value) is float and value.is_integer() and annotation is not Any:
@@ -199,9 +214,17 @@ class SettingsReader:
 
     def _read_code(self, kind: KindName, bare: Any, value: Any, where: str) -> Any:
         self._refuse_secrets(value)
+        if kind == "aggregate" and callable(value):
+            advice = 'Set a field with a Map, and name it here, as in "sum(field)".'
+            raise ValueError(f"an aggregate is text, and cannot be a function. {advice}")
         if kind != "expression":
-            value = self._read_plain(bare, value)
+            value = self._plain_template(
+                value if callable(value) else self._read_plain(bare, value), where
+            )
             reads_clock = Template(value, self.variables).reads_clock
+        elif callable(value):
+            value = self._function_text(value, where, template=False)
+            reads_clock = Expression(value).reads_clock
         elif isinstance(value, str | int | float | Decimal | None):
             value = str(value)
             reads_clock = Expression(value, self.variables).reads_clock
@@ -211,6 +234,23 @@ class SettingsReader:
             self.clock_readers.add(where.partition(".")[0])
         return value
 
+    def _plain_template(self, value: Any, where: str, room: int = MAX_DEPTH) -> Any:
+        """With text in place of each function, and with the values that events can hold."""
+        if room < 0:
+            return value  # Template refuses it
+        if isinstance(value, dict):
+            return {key: self._plain_template(x, where, room - 1) for key, x in value.items()}
+        if isinstance(value, list | tuple):
+            return [self._plain_template(each, where, room - 1) for each in value]
+        return (
+            self._function_text(value, where, template=True) if callable(value) else copied(value)
+        )
+
+    def _function_text(self, function: Any, where: str, *, template: bool) -> str:
+        text = FunctionText.of(function, template=template)
+        self.functions.setdefault(where.partition(".")[0], []).append(str(text))
+        return text
+
     def _read_kind(self, kind: KindName, value: Any) -> Any:
         match kind:
             case "duration":
@@ -218,7 +258,7 @@ class SettingsReader:
             case "instant":
                 instant(value)
             case "zone":
-                zone(self._read_plain(str, value))
+                zone(value := self._read_plain(str, value))
             case "function":
                 import_function(value, self.folder)
             case _:

@@ -15,6 +15,7 @@ from flowkit.api.threads import complete
 from flowkit.engine.clock import FakeClock
 from flowkit.engine.mode import Mode, Result
 from flowkit.flow import Flow
+from flowkit.model.copies import copied_event
 from flowkit.model.graph import Endpoint, Graph
 from flowkit.model.unit import Unit
 from flowkit.ops.history import History
@@ -44,9 +45,9 @@ class Bench:
         """All so far, across restarts."""
         return self._engine.earlier_letters + self._engine.run.failures.letters
 
-    def send(self, port: str, *events: Event) -> None:
-        """Hand events to an input, as one batch."""
-        self._engine.send(self._graph.input(self._prefix + port), list(events))
+    def send(self, port: str, *events: object) -> None:
+        """Hand events to an input, as one batch. They are copied as `Flow.send` does."""
+        self._engine.send(self._graph.input(self._prefix + port), list(map(copied_event, events)))
 
     def advance(self, by: str | timedelta) -> None:
         """Move time on, stopping at everything that comes due on the way."""

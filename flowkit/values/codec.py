@@ -15,6 +15,7 @@ from msgspec.msgpack import Ext
 from flowkit.values.columns import Values, columns_of, events_of
 from flowkit.values.headers import Headers
 from flowkit.values.json_text import MAX_DEPTH
+from flowkit.values.naive import ASSUMED_UTC
 
 _DEEPEST = 2 * MAX_DEPTH  # room for the state that surrounds the deepest event
 _PLAIN = frozenset({type(None), bool, float, bytes})
@@ -24,9 +25,13 @@ _FEWEST_ROWS = 32
 
 # The tags are part of the stored format: add to them, and never renumber.
 _INT, _DATETIME, _DATE, _TIMEDELTA, _DECIMAL, _TEXT, _HEADERS, _COLUMNS, _DECIMALS = range(1, 10)
+_NO_OFFSET = b"-00:00"
+"""How RFC 3339 writes a time in UTC whose own offset is unknown."""
 _READERS: dict[int, Callable[[bytes], Any]] = {
     _INT: lambda data: int(data, 16),
-    _DATETIME: lambda data: datetime.fromisoformat(data.decode()),
+    _DATETIME: lambda data: (
+        datetime.fromisoformat(data.decode()) if data[-6:] != _NO_OFFSET else _assumed(data)
+    ),
     _DATE: lambda data: date.fromisoformat(data.decode()),
     _TIMEDELTA: lambda data: timedelta(*map(int, data.split())),
     _DECIMAL: lambda data: Decimal(data.decode()),
@@ -132,7 +137,8 @@ def _tagged(value: Any, room: int) -> Any:
     if kind in _PLAIN or (kind is int and _SMALLEST <= value <= _LARGEST):
         return value
     if kind is datetime:
-        return Ext(_DATETIME, value.isoformat().encode())
+        text = value.isoformat().encode()
+        return Ext(_DATETIME, text[:-6] + _NO_OFFSET if value.tzinfo is ASSUMED_UTC else text)
     if not isinstance(value, (dict, list, tuple)):
         return _tagged_scalar(value)
     if not room:
@@ -194,8 +200,8 @@ def _tagged_column(values: Values, room: int) -> Any:
         return Ext(_DECIMALS, " ".join(map(str, values)).encode())
     # MessagePack's own timestamp has no offset, and is read back in UTC.
     if types <= {datetime, NoneType}:
-        zones = set(map(attrgetter("tzinfo"), filter(None, values)))
-        if zones == {UTC}:
+        zones = set(map(id, map(attrgetter("tzinfo"), filter(None, values))))
+        if zones == {id(UTC)}:  # ASSUMED_UTC is equal to it
             return values
     return _as_columns(values, room) or _tagged_list(values, room)
 
@@ -215,6 +221,10 @@ def _tagged_scalar(value: Any) -> Any:
     if isinstance(value, float):
         return float(value)
     raise _Unstorable(f"a value of type {type(value).__name__}")
+
+
+def _assumed(data: bytes) -> datetime:
+    return datetime.fromisoformat(data.decode()).replace(tzinfo=ASSUMED_UTC)
 
 
 def _is_unicode(text: str) -> bool:

@@ -21,14 +21,22 @@ _WELL_KNOWN = {
 _HALF_A_YEAR = timedelta(days=182)
 
 
-def zone(name: str | None) -> tzinfo:
+def zone(name: str | tzinfo | None) -> tzinfo:
     """The IANA zone of that name, in any letter case. None is FLOWKIT_TIMEZONE, else UTC."""
     if name is not None:
-        return _named_zone(name)
+        return _named_zone(zone_name(name) if isinstance(name, tzinfo) else name)
     try:
         return _named_zone(os.environ.get("FLOWKIT_TIMEZONE") or "UTC")
     except ValueError as error:
         raise ValueError(f"FLOWKIT_TIMEZONE: {error}") from None
+
+
+def zone_name(given: tzinfo) -> str:
+    """The IANA name of a ZoneInfo, of UTC, or of a zone from pytz or pendulum."""
+    name = str(getattr(given, "key", None) or given)
+    if name != "UTC" and (isinstance(given, timezone) or name.lower() not in _zone_names()):
+        raise ValueError(f'{given!r} has no IANA name. Give one such as ZoneInfo("Europe/Madrid").')
+    return name
 
 
 @lru_cache(maxsize=1024)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from flowkit.engine.optimize.codegen import Exit, Loop, Writer, dict_of, indented
+from flowkit.expressions import Expression
 from flowkit.model.lines import OBJECTS, Lines, is_shallow
 from flowkit.model.step import Operation
 from flowkit.values import Event, LineDecoder
@@ -138,6 +139,8 @@ def project(
 
     A `typed` loop is quicker and suits fewer lines. It is None if it would be no quicker.
     """
+    if _calls_function(stages):
+        return None  # a line that is handed over would reach the function twice
     writer = _ProjectedWriter(exits, typed=typed)
     try:
         for stage, operations in enumerate(stages):
@@ -154,6 +157,13 @@ def project(
     body = ["try:", *indented(attempt + writer.body), "except Exception:", "    hand_over(line)"]
     loop = writer.compile("lines, decode, decode_object, hand_over", ["for line in lines:"], body)
     return Projection(loop, writer.costly_exits, writer.decoder(), bool(writer.types()))
+
+
+def _calls_function(part: object) -> bool:
+    """Whether any expression in these operations, which are tuples, is a user's function."""
+    if isinstance(part, list | tuple):
+        return any(map(_calls_function, part))
+    return isinstance(part, Expression) and part.function is not None
 
 
 def _fits_a_struct(name: str) -> bool:

@@ -6,10 +6,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from flowkit.engine.mode import Mode
 from flowkit.engine.state.unit_state import Summary, UnitState
+from flowkit.expressions import function_name, function_version
 from flowkit.model.graph import Graph
 from flowkit.model.unit import Unit
 from flowkit.store import FORMAT_VERSION, Row, Store
@@ -126,6 +128,7 @@ def _fingerprint(graph: Graph) -> str:
     for name, unit in sorted(graph.units.items()):
         settings = unit.given_settings() | {"description": ""}
         parts.append([name, type_name(unit), sorted(settings.items())])
+    parts += sorted(graph.functions.items())
     return hashlib.sha256(_spelt(parts).encode()).hexdigest()
 
 
@@ -136,5 +139,5 @@ def _spelt(value: Any) -> str:
     if isinstance(value, list | tuple):
         return f"[{','.join(map(_spelt, value))}]"
     if callable(value):
-        return str(getattr(value, "__qualname__", type(value).__name__))
+        return function_name(value) + (function_version(value) if type(value) is partial else "")
     return repr(value).partition(" object at 0x")[0]

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 
 from flowkit.engine.state.timer_heap import TimerHeap
 from flowkit.model.state import Span
-from flowkit.values import check_fits
+from flowkit.values import check_fits, copied
 
 V = TypeVar("V")
 
@@ -39,11 +39,18 @@ class KeyedTable(Generic[V]):
         self._expiry: TimerHeap[Any] = TimerHeap()
         self._last_expiry = 0
         self._log = _Log()
+        self._holds_models = False
+
+    def hold_models(self, read: Callable[[Any], V] | None) -> None:
+        """Keep the values as the models that `read` makes, and store them as dicts."""
+        if read and not self._holds_models:
+            self._holds_models = True
+            self.entries.update({key: read(value) for key, value in self.entries.items()})
 
     def put(self, key: Hashable, value: V) -> None:
         entries, changed = self.entries, self.changed
         if type(value) not in _ALWAYS_STORABLE and self.durable:
-            check_fits(value)
+            check_fits(copied(value) if self._holds_models else value)
         if type(key) not in _ALWAYS_STORABLE:
             _check_key(key)
         if len(entries) >= self._limit:
@@ -82,7 +89,7 @@ class KeyedTable(Generic[V]):
 
     def check(self, value: Any) -> None:
         if self.durable:
-            check_fits(value)
+            check_fits(copied(value) if self._holds_models else value)
 
     def check_room(self, key: Hashable) -> None:
         if len(self.entries) >= self._limit and key not in self.entries:
@@ -157,7 +164,9 @@ class KeyedTable(Generic[V]):
         if encode:
             is_first = not self._log.rows
             rows |= self._log.append(encode, removed)
-            rows |= self._log.append(encode, list(changed), list(changed.values()))
+            values = list(changed.values())
+            values = copied(values) if self._holds_models else values
+            rows |= self._log.append(encode, list(changed), values)
             if is_first:
                 self._log.first_entries = len(changed)
                 self._log.first_bytes, self._log.later_bytes = self._log.later_bytes, 0

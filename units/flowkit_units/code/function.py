@@ -1,7 +1,7 @@
 from collections.abc import Coroutine, Iterator
 from typing import Any
 
-from flowkit import Event, FunctionRef, Unit, copied
+from flowkit import Event, FunctionRef, Parameters, Unit
 from flowkit_units.code.results import adopted
 
 
@@ -25,14 +25,16 @@ class Function(Unit):
 
     def open(self) -> None:
         self.function = self.ctx.function(self.call)
+        parameters = Parameters(self.function)
+        self._convert = parameters.converter(parameters.event)
 
     def batch_in(self, events: list[Event]) -> None:
-        function = self.function
+        function, convert = self.function, self._convert
         results: list[Event] = []
         with self.ctx.tick_log(lambda: event):
             for event in events:
                 try:
-                    result = function(copied(event))
+                    result = function(convert(event))
                     if isinstance(result, dict):
                         results.append(adopted(result))
                     elif result is not None:
@@ -51,8 +53,8 @@ def _several(result: Any) -> list[Event]:
 
 
 def _event(item: Any) -> Event:
-    if not isinstance(item, dict):
+    event = adopted(item)
+    if not isinstance(event, dict):
         advice = "Return a dict, a list of dicts or None."
         raise TypeError(f"the function gave {type(item).__name__}, not an event. {advice}")
-    event: Event = adopted(item)
     return event

@@ -16,6 +16,7 @@ from flowkit import (
     Stateful,
     Templated,
     describe_error,
+    function_name,
 )
 from flowkit_units.code.callee import Callee, Runner, awaited, is_pending, to_the_end
 from flowkit_units.code.results import adopted
@@ -277,8 +278,5 @@ class Job(Call, Stateful):
         return success
 
 
-def _name_of(function: object) -> str | None:
-    """The same in every process, which the `repr` of a callable object is not."""
-    if function is None or isinstance(function, str):
-        return function
-    return getattr(function, "__qualname__", type(function).__name__)
+def _name_of(function: FunctionRef | None) -> str | None:
+    return function_name(function) if callable(function) else function

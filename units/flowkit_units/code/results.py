@@ -8,7 +8,8 @@ from flowkit import check_storable, copied
 def adopted(value: Any) -> Any:
     """A function's result as events may hold it. It is copied, as the function may have kept it."""
     try:
-        check_storable(value)
-    except ValueError as error:
-        raise TypeError(f"the function's result cannot go in an event: {error}") from None
-    return copied(value)
+        check_storable(copy := copied(value))
+    except (ValueError, TypeError, RecursionError) as error:
+        why = "it holds itself, or is nested too deep" if type(error) is RecursionError else error
+        raise TypeError(f"the function's result cannot go in an event: {why}") from None
+    return copy

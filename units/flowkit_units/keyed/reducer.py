@@ -56,7 +56,7 @@ class Reducer(Remembering, Stateful):
         self._initial = self.ctx.template(self.initial).render
         expressions = list(map(self.ctx.expression, self.update.values()))
         self._updates = list(zip(self.update, (each.evaluate for each in expressions), strict=True))
-        self._reads_input = any("input" in (each.fields or ()) for each in expressions)
+        self._reads_input = any(x.function or "input" in (x.fields or ()) for x in expressions)
 
     def state_settings(self) -> Mapping[str, Any]:
         return {"key": listed(self.key), "fields": sorted({*self.initial, *self.update})}

@@ -12,6 +12,7 @@ from flowkit import (
     Event,
     Expr,
     FieldName,
+    Loaded,
     Positive,
     Templated,
     TemplatedText,
@@ -46,7 +47,7 @@ class Http(WebCall, Incremental):
     """Added to the URL's query. A list repeats its name, and null leaves it out."""
     headers: dict[str, Templated] = {}
     """Sent to the URL's origin only, wherever a redirect or next page leads. Null omits one."""
-    auth: OAuth2 | None = None
+    auth: Loaded[OAuth2] | None = None
     """Get an OAuth 2 access token when one is needed, and send it as `Authorization: Bearer`."""
     body: Templated = None
     """Text is sent as it is. Anything else is sent as JSON, or as a form if `headers` say so."""

@@ -13,8 +13,7 @@ from flowkit import (
     Unit,
     Zone,
     duration,
-    instant,
-    zone,
+    stated_instant,
 )
 from flowkit_units.keys import key_function
 from flowkit_units.lists import listed
@@ -48,7 +47,7 @@ class Delay(Unit, Stateful):
                 yield "by", str(error)
         for literal in filter(_is_instant, listed(super().given_settings().get("until"))):
             try:
-                instant(literal)
+                stated_instant(literal, self.timezone)
             except ValueError as error:
                 yield "until", str(error)
 
@@ -61,7 +60,6 @@ class Delay(Unit, Stateful):
         return given
 
     def open(self) -> None:
-        self._zone = zone(self.timezone)
         self._by = None if self.by is None else self.ctx.template(self.by).render
         self._until = [self.ctx.expression(source) for source in listed(self.until)]
         self._edits = self.ctx.table("key_edits", int, lasting=True)
@@ -117,7 +115,7 @@ class Delay(Unit, Stateful):
         for expression in self._until:
             value = expression.evaluate(event)
             values = value if isinstance(value, list | tuple) else [value]
-            moments.update(instant(each, self._zone) for each in values)
+            moments.update(stated_instant(each, self.timezone) for each in values)
         return sorted(moments)
 
     def _emit(self, event: Event, moment: datetime) -> None:

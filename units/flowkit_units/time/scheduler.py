@@ -1,7 +1,8 @@
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
-from flowkit import FlowError, MakesFields, Schedule
+from flowkit import FlowError, Loaded, MakesFields, Schedule
+from flowkit_units.time.schedule_objects import with_schedules_written_out
 from flowkit_units.time.ticker import Ticker
 from flowkit_units.time.timetable import Timetable
 
@@ -12,15 +13,18 @@ class Scheduler(Ticker):
     `do` starts the ticks, which carry its fields, and `stop` ends them.
     """
 
-    cron: str | None = None
+    cron: Loaded[str] | None = None
     """One cron expression, such as `0 9 * * MON-FRI`. Give this or `schedules`."""
-    schedules: Annotated[list[str | dict[str, Any]] | None, MakesFields()] = None
+    schedules: Annotated[Loaded[list[str | dict[str, Any]]] | None, MakesFields()] = None
     """A list of cron expressions and of objects with `cron`, `interval` (with `day` and `time`),
     `every` or `at`. An object may have its own `timezone`, and `fields` to add to its ticks."""
     dialect: Literal["unix", "quartz", "spring", "aws"] | None = None
     """How to read cron expressions. By default their shape decides."""
 
     needs_clock = False
+
+    def given_settings(self) -> dict[str, Any]:
+        return with_schedules_written_out(super().given_settings())
 
     def entries(self) -> list[Any]:
         return [self.cron] if self.schedules is None else self.schedules

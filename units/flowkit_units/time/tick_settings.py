@@ -12,7 +12,7 @@ from flowkit import (
     Unit,
     VersionedInput,
     Zone,
-    instant,
+    stated_instant,
     zone,
 )
 from flowkit_units.time.timetable import MICROSECOND, Timetable
@@ -74,11 +74,13 @@ class TickSettings(Unit, VersionedInput):
         except ValueError as error:
             yield "timezone", str(error)
             return
-        if self.start is not None and self.end is not None:
+        bounds = []
+        for setting in (name for name in ("start", "end") if getattr(self, name) is not None):
             try:
-                check_range(self.read_instant(self.start), self.read_instant(self.end))
+                bounds.append(self.read_instant(getattr(self, setting)))
+                check_range(bounds[0], bounds[-1])
             except ValueError as error:
-                yield "end", str(error)
+                yield setting, str(error)
 
     def warnings(self) -> Iterable[tuple[str, str]]:
         if self.catch_up == "none" and self.catch_up_window is not None:
@@ -125,7 +127,7 @@ class TickSettings(Unit, VersionedInput):
         return bool(self.previous_field)
 
     def read_instant(self, value: object) -> datetime:
-        return instant(value, zone(self.timezone))
+        return stated_instant(value, self.timezone)
 
 
 def check_range(start: datetime, end: datetime) -> None:
