@@ -45,8 +45,10 @@ if TYPE_CHECKING:
     from flowkit.model.registry import unit_class
     from flowkit.model.state import EARLIEST, LATEST, Cause, DelayQueue, Queue, Table, Watermark
     from flowkit.model.step import Assign, Divert, Feed, Keep, Operation, Remove, Step, TimeField
+    from flowkit.model.topics import topic_problems
     from flowkit.model.unit import Unit
     from flowkit.model.wiring import Handle
+    from flowkit.ops.connection import Connection, connect
     from flowkit.store.address import DatabaseUrl
     from flowkit.values import (
         Columns,
@@ -87,8 +89,8 @@ else:
         *("values", "cron", "expressions"),
         *("model.limits", "model.kinds", "model.lines", "model.state"),
         *("model.protocols", "model.recovery", "model.outputs", "model.context", "model.step"),
-        *("model.unit", "model.call", "model.registry"),
-        *("store.address", "engine.mode", "flow"),
+        *("model.unit", "model.call", "model.registry", "model.topics"),
+        *("store.address", "engine.mode", "ops.connection", "flow"),
     )
 
     def __getattr__(name: str) -> object:
@@ -114,6 +116,7 @@ __all__ = [
     "Cause",
     "Claim",
     "Columns",
+    "Connection",
     "Context",
     "DatabaseUrl",
     "DecodedLines",
@@ -180,6 +183,7 @@ __all__ = [
     "check_fits",
     "check_storable",
     "columns_of",
+    "connect",
     "copied",
     "describe_error",
     "did_you_mean",
@@ -198,6 +202,7 @@ __all__ = [
     "to_json_lines",
     "to_micros",
     "to_text",
+    "topic_problems",
     "unit_class",
     "unpack",
     "zone",

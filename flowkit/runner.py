@@ -1,63 +1,68 @@
 """The half of `Flow` that runs it from Python."""
 
 import asyncio
-import os
+import logging
 import threading
-import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from contextvars import ContextVar
 from typing import Any, Self, Unpack
 
 from reactivex import Observable
 
 from flowkit.api.embedding import Events
 from flowkit.api.launch import RunSettings, launched
-from flowkit.api.loading import default_state
 from flowkit.api.observers import Observers
 from flowkit.api.operators import Operator, graph_operator
 from flowkit.api.threads import in_background, loop_is_running, run_to_end
 from flowkit.api.times import backfill_range
 from flowkit.engine.mode import Result
-from flowkit.engine.run import Run
-from flowkit.model.copies import copied_event
 from flowkit.model.draft import Draft
 from flowkit.model.graph import Endpoint, Graph, find_input, find_output
 from flowkit.model.unit import Unit
-from flowkit.ops import history_report
-from flowkit.store import open_store
+from flowkit.ops import operating
+from flowkit.ops.connection import Operations
+from flowkit.ops.host import Host, inside
+from flowkit.ops.stored import StoredFlow, location_of
+from flowkit.store import Deposed, open_store
 from flowkit.values import Event, FlowError, Problem, RunError
+
+log = logging.getLogger("flowkit")
 
 
 class _Invocation:
-    """One run of a Flow, as other threads see it."""
+    """One call of `run`, `start` or `running`, as other threads see it."""
 
-    def __init__(self) -> None:
-        self.run: Future[Run] = Future()
-        self.started: Future[None] = Future()
+    def __init__(self, settings: RunSettings, *, held_open: bool) -> None:
+        self.settings, self.held_open = settings, held_open
+        self.host: Host | None = None
+        self.launched = threading.Event()
+        """Set once there is a host, or it is known that there will be none."""
+        self.ready: Future[None] = Future()
+        """Done once the flow has started or stands by."""
         self.result: Future[Result] = Future()
-        self.thread: threading.Thread | None = None
-        for future in (self.run, self.started, self.result):
+        self.endings: list[Callable[[Host], None]] = []
+        """The calls of `stop` and `wait` so far, which also hold for a later host."""
+        for future in (self.ready, self.result):
             future.set_running_or_notify_cancel()
 
-    @property
-    def waits_for_caller(self) -> bool:
-        """Whether the caller is on the flow's thread or in one of its calls, and must not wait."""
-        return threading.current_thread() is self.thread or _inside.get(None) is self
+    def note_ready(self) -> None:
+        if not self.ready.done():
+            self.ready.set_result(None)
+
+    def end(self, ending: Callable[[Host], None]) -> None:
+        self.endings.append(ending)
+        if self.host:
+            ending(self.host)
 
 
-_inside: ContextVar[_Invocation] = ContextVar("inside")
-
-
-class Runner:
-    """Runs a draft, to its end or in the background."""
+class Runner(Operations):
+    """Runs a draft, to its end or in the background. The operations act on its last run."""
 
     def __init__(self, draft: Draft) -> None:
         self.draft = draft
         self._observers = Observers()
         self._current: _Invocation | None = None
-        self._last_settings: RunSettings | None = None
         self._entered: AbstractAsyncContextManager[Self] | None = None
 
     @property
@@ -73,10 +78,10 @@ class Runner:
 
     def run(self, **settings: Unpack[RunSettings]) -> Result:
         """Run until the flow finishes or is stopped."""
-        invocation = self._begin()
+        invocation = self._begin(settings, held_open=False)
         if not loop_is_running():
-            return run_to_end(self._execute(invocation, settings, held_open=False))
-        in_background(lambda: run_to_end(self._execute(invocation, settings, held_open=False)))
+            return run_to_end(self._invoke(invocation))
+        in_background(lambda: run_to_end(self._invoke(invocation)))
         try:
             return invocation.result.result()
         except KeyboardInterrupt:
@@ -103,89 +108,93 @@ class Runner:
         """The events of an output such as `"Every.out"`. It completes when the run ends."""
         return self._observers.observable(self._endpoint(find_output, output))
 
-    # Looking back
+    # Operating
 
-    def history(
-        self,
-        time: Any = None,
-        *,
-        start: Any = None,
-        end: Any = None,
-        failed: bool = False,
-        unit: str | None = None,
-        limit: int = history_report.DEFAULT_LIMIT,
-        state: str | os.PathLike[str] | None = None,
-        name: str | None = None,
-    ) -> list[Event]:
-        """The newest ticks with their outcomes, oldest first, as `flowkit history --json` has them.
+    def _host(self) -> Host | None:
+        """A call of the flow finds its own run, even one that the command line has launched."""
+        if (own := inside.get()) and own.draft.units is self.draft.units:
+            return own
+        if (invocation := self._current) is None:
+            return None
+        if invocation.host is None:
+            invocation.launched.wait()
+        return invocation.host
 
-        With a `time`: its ticks in full. `state` and `name` are by default those of this object's
-        last run, and before any run those of the command line.
-        """
-        last = self._last_settings
-        if last is None:
-            last = {"state": os.environ.get("FLOWKIT_STATE") or default_state(self.draft.folder)}
-        state, name = state or last.get("state"), name or last.get("name") or self.name
-        if state is None or str(state).lower() == "none":
-            advice = "a run keeps its history in its state, and this one had none. Give it state=."
-            raise FlowError([Problem("state", advice)])
-        graph = self.draft.check(offline=True)
-        with open_store(os.fspath(state), create=False) as store:
-            if time is not None:
-                return history_report.in_full(graph, store, name, time, unit)
-            return history_report.listed(
-                graph, store, name, start=start, end=end, failed=failed, unit=unit, limit=limit
+    @property
+    def _stored(self) -> StoredFlow:
+        if host := self._host():
+            return host.stored
+        return StoredFlow(self.name, location_of(None, self.draft.folder), self.draft)
+
+    def _stored_for_sending(self) -> StoredFlow:
+        """Before the first run, it is not known which state that will have."""
+        if self._host() is None:
+            raise RunError(
+                f'"{self.name}" is not running, so it cannot take an event. Call start(), or '
+                "leave the event for a later run with flowkit.connect(flow, state=...)."
             )
+        return self._stored
+
+    def is_running(self) -> bool:
+        host = self._host()
+        return not host.ended if host and not host.run.mode.durable else super().is_running()
+
+    def status(self) -> dict[str, Any]:
+        """As `flowkit status --json` has it. Without state, there are no `units` and no ticks."""
+        host = self._host()
+        if host is None:
+            return super().status()
+        run = host.run
+        if run.mode.durable:
+            facts = super().status()
+        else:
+            with open_store(":memory:") as empty:
+                facts = operating.status(run.graph, empty, run.mode.name)
+            facts |= {"state": None, "running": not host.ended, "finished": host.finished}
+            facts |= {"paused": run.driver.control_topic.pause.on}
+            facts |= {"dead_letters": run.failures.made}
+        return facts | {"error": str(host.error)} if isinstance(host.error, Exception) else facts
 
     # Running in the background
 
     def start(self, **settings: Unpack[RunSettings]) -> Self:
         """Run on another thread. The flow takes `send`s until `stop` or `wait`."""
-        invocation = self._begin()
-        in_background(lambda: run_to_end(self._execute(invocation, settings, held_open=True)))
-        ready: Future[Any] = invocation.run if settings.get("standby") else invocation.started
-        wait([ready, invocation.result], return_when=FIRST_COMPLETED)
-        if invocation.result.done():
+        invocation = self._begin(settings, held_open=True)
+        in_background(lambda: run_to_end(self._invoke(invocation)))
+        either: list[Future[Any]] = [invocation.ready, invocation.result]
+        wait(either, return_when=FIRST_COMPLETED)
+        if not invocation.ready.done():
             invocation.result.result()
         return self
-
-    def send(self, input: str, event: Event) -> None:
-        """Hand a copy of an event to an input of the running flow, from any thread."""
-        target, event = self._endpoint(find_input, input), copied_event(event)
-        invocation = self._current
-        while invocation and not invocation.result.done():
-            run = self._run_of(invocation)
-            if run and (invocation.waits_for_caller or not run.driver.thread_queue.full):
-                run.send(target, [event])
-                return
-            time.sleep(0.001)
-        raise RunError(f'"{self.name}" is not running, so it cannot take an event. Call start().')
 
     def stop(self, timeout: float | None = None) -> Result | None:
         """Stop as SIGTERM does, and return the result. From within the flow, do not wait.
 
         After `timeout` seconds this raises TimeoutError, and the flow goes on stopping.
         """
-        return self._end(Run.stop, timeout)
+        return self._end(Host.stop, timeout)
 
     def wait(self, timeout: float | None = None) -> Result | None:
         """Say that nothing more will be sent, and wait for the flow to finish."""
-        return self._end(Run.end_input, timeout)
+        return self._end(Host.end_input, timeout)
 
     @asynccontextmanager
     async def running(self, **settings: Unpack[RunSettings]) -> AsyncIterator[Self]:
-        """Run on the current event loop while in the block. `async with flow` has no settings."""
-        invocation = self._begin()
-        task = asyncio.create_task(self._execute(invocation, settings, held_open=True))
-        ready: Future[Any] = invocation.run if settings.get("standby") else invocation.started
+        """Run on the current event loop while in the block. `async with flow` has no settings.
+
+        If another process runs the flow on the same state, this one stands by.
+        """
+        settings.setdefault("standby", not settings.get("fresh"))  # a takeover must not start over
+        invocation = self._begin(settings, held_open=True)
+        task = asyncio.create_task(self._invoke(invocation))
         try:
-            await asyncio.wait([asyncio.wrap_future(ready), task], return_when=FIRST_COMPLETED)
-            if task.done():
+            either: list[asyncio.Future[Any]] = [asyncio.wrap_future(invocation.ready), task]
+            await asyncio.wait(either, return_when=FIRST_COMPLETED)
+            if not invocation.ready.done():
                 task.result()
             yield self
         finally:
-            if invocation.run.done():
-                invocation.run.result().stop()
+            invocation.end(Host.stop)
             await task
 
     async def __aenter__(self) -> Self:
@@ -198,48 +207,53 @@ class Runner:
         assert self._entered
         await self._entered.__aexit__(*error)
 
-    def _begin(self) -> _Invocation:
+    def _begin(self, settings: RunSettings, *, held_open: bool) -> _Invocation:
         if self._current and not self._current.result.done():
             raise RunError(f'"{self.name}" is already running. Call stop() first.')
-        self._current = _Invocation()
+        self._current = _Invocation(settings, held_open=held_open)
         return self._current
 
-    async def _execute(
-        self, invocation: _Invocation, settings: RunSettings, *, held_open: bool
-    ) -> Result:
-        invocation.thread = threading.current_thread()
-        _inside.set(invocation)
-        self._last_settings = settings
+    async def _invoke(self, invocation: _Invocation) -> Result:
         try:
-            graph = self.draft.check(offline=settings.get("dry_run", False))
-            with launched(graph, settings, held_open=held_open) as run:
-                self._observers.attach(run)
-                run.on_started = lambda: invocation.started.set_result(None)
-                invocation.run.set_result(run)
-                result = await run.execute()
+            result = await self._lead_or_stand_by(invocation)
         except BaseException as error:
+            if invocation.held_open and invocation.ready.done() and isinstance(error, Exception):
+                log.error('"%s" has stopped: %s', self.name, error, exc_info=error)
             self._observers.end(error if isinstance(error, Exception) else None)
             invocation.result.set_exception(error)
             raise
+        finally:
+            invocation.launched.set()
         self._observers.end(None)
         invocation.result.set_result(result)
         return result
 
-    def _end(self, tell: Callable[[Run], None], timeout: float | None) -> Result | None:
+    async def _lead_or_stand_by(self, invocation: _Invocation) -> Result:
+        settings = invocation.settings
+        graph = self.draft.check(offline=settings.get("dry_run", False))
+        while True:
+            with launched(graph, settings, held_open=invocation.held_open) as run:
+                self._observers.attach(run)
+                run.on_started = run.on_standby = invocation.note_ready
+                invocation.host = host = Host(run, self.draft)
+                invocation.launched.set()
+                for ending in invocation.endings:
+                    ending(host)
+                try:
+                    return await host.execute()
+                except Deposed:
+                    if not settings.get("standby") or settings.get("fresh"):
+                        raise
+                    log.warning('Another process took over "%s". Standing by.', run.mode.name)
+
+    def _end(self, ending: Callable[[Host], None], timeout: float | None) -> Result | None:
         invocation = self._current
         if invocation is None:
             return None
-        if run := self._run_of(invocation):
-            tell(run)
-        if invocation.waits_for_caller and not invocation.result.done():
+        invocation.end(ending)
+        if invocation.host and invocation.host.waits_for_caller and not invocation.result.done():
             return None
         return invocation.result.result(timeout)
-
-    def _run_of(self, invocation: _Invocation) -> Run | None:
-        if not invocation.run.done():
-            either: list[Future[Any]] = [invocation.run, invocation.result]
-            wait(either, return_when=FIRST_COMPLETED)
-        return invocation.run.result() if invocation.run.done() else None
 
     def _endpoint(self, find: Callable[[str, Mapping[str, Unit]], Endpoint], text: str) -> Endpoint:
         try:

@@ -10,6 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict
 
+from flowkit.api.loading import is_stateless
 from flowkit.engine.clock import Clock, VirtualClock
 from flowkit.engine.mode import Mode
 from flowkit.engine.optimize.passes import AllPasses
@@ -21,10 +22,15 @@ from flowkit.model.graph import Graph
 from flowkit.model.hooks import methods
 from flowkit.model.protocols import Scheduled
 from flowkit.model.recovery import RedoneTick
-from flowkit.store import Store, StoreError, open_store
+from flowkit.store import Store, StoreError, canonical, open_store
 from flowkit.values import FlowError, Problem, did_you_mean, duration
 
 log = logging.getLogger("flowkit")
+
+_CANNOT_REMEMBER = (
+    '"%s" has no state, so it cannot remember what it has done, and the next run of what is due '
+    "will not know what it has missed. Give it a state."
+)
 
 
 class RunSettings(TypedDict, total=False):
@@ -76,10 +82,12 @@ def launched(
     _check(graph, settings)
     wishes: dict[str, Any] = {**settings, **more}
     state = wishes.pop("state", None)
-    durable = state is not None and str(state).lower() != "none" and not wishes.get("dry_run")
+    durable = not (is_stateless(state) or wishes.get("dry_run"))
     name = wishes.pop("name", None) or graph.name
     if wishes.get("duration") is not None:
         wishes["duration"] = duration(wishes["duration"])
+    if wishes.get("due") and not (durable or wishes.get("dry_run")):
+        log.warning(_CANNOT_REMEMBER, name)
     clock = Clock()
     if span := settings.get("backfill"):
         name += _suffix(span, wishes.get("rerun", ()))
@@ -92,15 +100,13 @@ def launched(
     if topics and not durable:
         yield new_run(graph, Mode(topics, False, name, None, clock, **wishes))
         return
-    location = os.fspath(state) if durable else ":memory:"
-    lease_seconds = _seconds_from("FLOWKIT_LEASE_SECONDS", 30)
-    patience = _seconds_from("FLOWKIT_PATIENCE_SECONDS", 60)
-    with open_store(location, patience=patience, lease_seconds=lease_seconds) as store:
+    given = os.fspath(state) if durable else ":memory:"
+    location = canonical(given)  # the flow's own code may change the working folder
+    with open_store(given) as store:
+        wishes["location"] = location if durable else None
         spools = _spool_folder(store, name) if durable else None
         wishes["confirms_exit"] = durable and not (wishes.get("due") or wishes.get("replay"))
         run = new_run(graph, Mode(store, durable, name, spools, clock, **wishes))
-        if Path(store.name).is_file():  # the flow's own code may change the working folder
-            location = str(Path(store.name).absolute())
         try:
             yield run
         finally:  # also if another flow of the same command has failed
@@ -168,13 +174,6 @@ def _why_no_tick(
     start, end = (side.isoformat() for side in span)
     head = f"The range from {start} to {end} holds no tick, so there is nothing to do."
     return " ".join([head, *remarks]) if remarks else None
-
-
-def _seconds_from(variable: str, default: float) -> float:
-    try:
-        return float(os.environ.get(variable, default))
-    except ValueError:
-        raise FlowError([Problem(variable, f"must be a number, such as {default}.")]) from None
 
 
 def _spool_folder(store: Store, name: str) -> Path:

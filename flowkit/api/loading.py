@@ -36,6 +36,10 @@ def default_state(folder: Path) -> Path:
     return folder / ".flowkit" / "state.db"
 
 
+def is_stateless(state: object) -> bool:
+    return state is None or str(state).strip().lower() == "none"
+
+
 def draft_of(document: Any, name: str, folder: Path, subject: str = "") -> Draft:
     """The draft for a flow's JSON, a Devo Flow export or an Exosphere graph."""
     if isinstance(document, dict) and "units" not in document:

@@ -8,7 +8,7 @@ from functools import partial
 import reactivex
 from reactivex import Observable
 from reactivex.abc import DisposableBase, ObserverBase
-from reactivex.disposable import Disposable, SingleAssignmentDisposable
+from reactivex.disposable import Disposable, MultipleAssignmentDisposable
 
 from flowkit.engine.run import Run
 from flowkit.model.graph import Endpoint
@@ -21,7 +21,7 @@ log = logging.getLogger("flowkit")
 class _Watch:
     output: Endpoint
     observer: ObserverBase[Event]
-    tap: SingleAssignmentDisposable = field(default_factory=SingleAssignmentDisposable)
+    tap: MultipleAssignmentDisposable = field(default_factory=MultipleAssignmentDisposable)
 
     def attach(self, run: Run) -> None:
         self.tap.disposable = Disposable(run.observe(self.output, self._pass_on))

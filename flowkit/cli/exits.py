@@ -15,6 +15,10 @@ class Exit(IntEnum):
     """A signal cut short a command other than `run` and `backfill`."""
 
 
+def after_failures(any_failed: object) -> Exit:
+    return Exit.FAILURES if any_failed else Exit.DONE
+
+
 def interrupted(arguments: list[str]) -> Exit:
     """The exit code after a signal. A run that has not yet started counts as stopped cleanly."""
     command = next((word for word in arguments if not word.startswith("-")), "")

@@ -1,13 +1,11 @@
 """The arguments and options that several commands share."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from flowkit.api.loading import default_state
 from flowkit.values import duration
 
 
@@ -85,10 +83,3 @@ log_format = click.option(
     callback=_remember,
     help="How to write to stderr.",
 )
-
-
-def state_of(folder: Path, given: str | os.PathLike[str] | None) -> str:
-    """Where a flow in this folder keeps its state."""
-    if given is None:
-        return str(default_state(folder))
-    return "none" if str(given).strip().lower() == "none" else str(given)

@@ -10,27 +10,30 @@ from contextlib import AsyncExitStack, ExitStack, contextmanager
 import click
 
 from flowkit.api.threads import run_to_end
-from flowkit.cli.exits import Exit
 from flowkit.cli.signals import stopping_on_signals
 from flowkit.cli.summary import summarise
 from flowkit.engine.mode import Result
 from flowkit.engine.progress.log_capture import is_captured
 from flowkit.engine.run import Run
+from flowkit.model.draft import Draft
+from flowkit.ops.host import Host
 
 
-def execute(runs: Sequence[Run], metrics: tuple[str, int] | None = None) -> Exit:
+def execute(
+    flows: Sequence[tuple[Run, Draft]], metrics: tuple[str, int] | None = None
+) -> list[Result]:
     """If one of the runs cannot go on, the others are stopped and its error is raised."""
-    results = run_to_end(_execute_all(runs, metrics))
-    return Exit.FAILURES if any(result.dead_letters for result in results) else Exit.DONE
+    return run_to_end(_execute_all(dict(flows), metrics))
 
 
-async def _execute_all(runs: Sequence[Run], metrics: tuple[str, int] | None) -> list[Result]:
+async def _execute_all(drafts: dict[Run, Draft], metrics: tuple[str, int] | None) -> list[Result]:
+    runs = list(drafts)
     errors: list[Exception] = []
 
     async def execute_one(run: Run) -> Result | None:
         started = time.monotonic()
         try:
-            result = await run.execute()
+            result = await Host(run, drafts[run]).execute()
         except Exception as error:
             errors.append(error)
             for other in runs:

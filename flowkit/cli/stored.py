@@ -1,35 +1,32 @@
-"""Opens the state of the flow that an operating command, such as `status`, is asked about."""
+"""Connects to the flow that an operating command, such as `status`, is asked about."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 import click
 
-from flowkit.api.loading import load_draft
-from flowkit.cli.options import state_of
+from flowkit.cli.loading import draft_at
 from flowkit.model.draft import Draft
-from flowkit.ops.variables import stored_variables
-from flowkit.store import Store, open_store
+from flowkit.ops.connection import Connection
+from flowkit.ops.stored import StoredFlow, location_of
+
+if TYPE_CHECKING:
+    from flowkit.engine.mode import Result
+    from flowkit.engine.run import Run
 
 
-class Stored(NamedTuple):
-    draft: Draft
-    """The flow, with the `--var` values of its last run."""
-    store: Store
-    name: str
-    location: str
+class _InTerminal(Connection):
+    """Its replays and reruns obey signals, and show their progress and a summary."""
+
+    def _execute(self, draft: Draft, run: "Run") -> "Result":
+        from flowkit.cli.running import execute
+
+        [result] = execute([(run, draft)])
+        return result
 
 
-@contextmanager
-def opened(
-    path: Path, state: str | None, name: str | None, *, create: bool = False
-) -> Iterator[Stored]:
-    draft = load_draft(path)
-    location, name = state_of(draft.folder, state), name or draft.name
-    if location == "none":
+def connected(path: Path, state: str | None, name: str | None) -> Connection:
+    draft = draft_at(path)
+    if (location := location_of(state, draft.folder)) is None:
         raise click.UsageError('this works through the flow\'s state, and --state is "none".')
-    with open_store(location, create=create) as store:
-        draft.overrides = stored_variables(draft, store, name)
-        yield Stored(draft, store, name, location)
+    return _InTerminal(StoredFlow(name or draft.name, location, draft))

@@ -28,8 +28,6 @@ def summarise(run: Run, result: Result, seconds: float) -> None:
     log.info("%s", _headline(run, result, seconds), extra=extra)
     if mode.due and result.next_due:
         log.info("Come back at %s.", moment_text(result.next_due))
-        if not (mode.durable or mode.dry_run):
-            log.warning("No state was kept, so the next --due will not know what it has missed.")
     for unit, ranges in result.withheld.items():
         commands = (f"flowkit {_kind(run)} FLOW {x.as_options()}" for x in ranges[:_MOST_RANGES])
         log.warning(

@@ -31,7 +31,7 @@ class Driver:
         self._work, self._mode, self._clock = flow.work, flow.mode, flow.mode.clock
         self._checkpoints = flow.work.checkpoints
         self.thread_queue = ThreadQueue(flow)
-        self.control_topic = ControlTopic(flow)
+        self.control_topic = ControlTopic(flow, self.thread_queue)
         self.calls: dict[Node, CallQueue] = {}
         self.pulls: dict[Node, PullAlarm] = {}
         self.listeners: list[asyncio.Task[None]] = []
@@ -63,7 +63,7 @@ class Driver:
 
     @property
     def sources_may_go(self) -> bool:
-        held_back = self.stopping or self._checkpoints.behind
+        held_back = self.stopping or self._checkpoints.behind or self.control_topic.catching_up
         return not held_back and self._checkpoints.holds_lease and self.reader_has_room()
 
     def next_rest(self) -> asyncio.Future[None]:

@@ -47,6 +47,8 @@ class Mode:
     """Expect events from `send`, so that the run does not finish before `end_input`."""
     confirms_exit: bool = False
     """Whether the launcher will confirm its exit after a run that finishes."""
+    location: str | None = None
+    """Where the state is, for opening it again. It may hold a password."""
     workers: int | None = None
     cluster: str | None = None
 

@@ -10,13 +10,14 @@ from typing import Any
 from flowkit.engine.calls.spool import SpoolFolder
 from flowkit.engine.clock import SECOND
 from flowkit.engine.control.earlier_runs import keep_state_for_letters
+from flowkit.engine.control.failure import reporting_failure
 from flowkit.engine.control.recovery import Guards
 from flowkit.engine.control.repeats import warn_of_repeated_input
 from flowkit.engine.control.standby import take_lease
 from flowkit.engine.control.waiting import Sleeper
 from flowkit.engine.dispatch import Dispatcher
 from flowkit.engine.driver import SECONDS_FOR_CALLS_TO_END, Driver
-from flowkit.engine.errors import Failures, explained
+from flowkit.engine.errors import Failures
 from flowkit.engine.extensions import Optimizer, Workers
 from flowkit.engine.mode import Mode, Result
 from flowkit.engine.node import Listening, Node, Worklist
@@ -29,7 +30,7 @@ from flowkit.engine.state.resume import Start, StoodBy, announce_resume, find_st
 from flowkit.engine.units import open_unit, start_units
 from flowkit.model.graph import Endpoint, Graph
 from flowkit.model.recovery import TimeRange
-from flowkit.values import Event, FlowError, Refused, RunError, describe_error, pack, to_datetime
+from flowkit.values import Event, Refused, RunError, describe_error, pack, to_datetime
 
 log = logging.getLogger("flowkit")
 
@@ -69,6 +70,7 @@ class Run:
         self.exit_id = ""
         """After `execute`, what the launcher must give to `confirm_exit`, if anything."""
         self.on_started: Callable[[], None] = lambda: None
+        self.on_standby: Callable[[], None] = lambda: None
         self.opened: list[Node] = []
         self._spool_folder = SpoolFolder(mode.spool_folder)
         for node in self.nodes.values():
@@ -81,17 +83,8 @@ class Run:
         if self.mode.durable and not await self._take_lease():
             return Result(False, [], None, held_elsewhere=True)
         try:
-            with capturing_logs():
+            with capturing_logs(), reporting_failure(self.graph, self.mode):
                 return await self._execute()
-        except FlowError:
-            raise
-        except Exception as error:
-            message = self.graph.variables.scrub(explained(error))
-            if message != explained(error):
-                raise RunError(message) from None  # the cause would show the secret
-            if isinstance(error, RunError):
-                raise
-            raise RunError(message) from error
         finally:
             await self._close()
 
@@ -122,7 +115,9 @@ class Run:
     # Starting
 
     async def _take_lease(self) -> bool:
-        lease, self.stood_by = await take_lease(self.mode, lambda: self.driver.told_to_stop)
+        lease, self.stood_by = await take_lease(
+            self.mode, self.on_standby, lambda: self.driver.told_to_stop
+        )
         self.checkpoints.lease = lease
         return lease is not None
 
@@ -167,11 +162,12 @@ class Run:
         # Nothing leaves the process before the start is stored, so a repeat has the same counter.
         self.checkpoints.requested = True
         await driver.settle()
-        if mode.durable:
-            self._listen(driver.control_topic.watch())
+        if self.previous and self.previous.unread:  # that checkpoint has posted them
+            await driver.control_topic.fetch()
+        self.listen(driver.control_topic.watch())
         for node in self.nodes.values():
             if node.listening is Listening.NOW and not node.dormant:
-                self._listen(self._serve(node))
+                self.listen(self._serve(node))
         await asyncio.sleep(0)
         self.on_started()
         finished = await driver.drive()
@@ -198,7 +194,7 @@ class Run:
         node.listening = Listening.NEXT_TIME if goes_on else Listening.NO
         self.driver.nudge()
 
-    def _listen(self, work: Coroutine[Any, Any, None]) -> None:
+    def listen(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)
         task.add_done_callback(self.driver.check_task)
         self.driver.listeners.append(task)

@@ -9,6 +9,7 @@ from flowkit.engine.calls.queue import CallQueue
 from flowkit.engine.context import NodeContext
 from flowkit.engine.control.pause import begins_with_its_work
 from flowkit.engine.control.rerun import arm_rerun
+from flowkit.engine.control.thread_queue import is_an_entrance
 from flowkit.engine.driver import Driver
 from flowkit.engine.errors import Failures, explained
 from flowkit.engine.node import Listening, Node
@@ -110,7 +111,7 @@ def start_units(driver: Driver, previous: Record | None) -> None:
             node.wants_pull = "pull" in node.hooks
             if "serve" in node.hooks and not clock.virtual:
                 node.listening = Listening.NOW
-        node.fed_from_outside = mode.held_open and _is_an_entrance(node)
+        node.fed_from_outside = mode.held_open and is_an_entrance(node)
     for node in arm_rerun(flow) if not mode.replay else ():
         node.state.summary.begun = True
     flow.agenda.start()
@@ -151,10 +152,3 @@ def _begin_or_resume(node: Node) -> None:
         summary.begun = True
         node.act(node.methods.begin, time)
     node.reschedule()
-
-
-def _is_an_entrance(node: Node) -> bool:
-    """Whether only `send` can give the unit anything to do."""
-    graph, autostarts = node.work.graph, getattr(node.unit, "autostart", False)
-    is_fed = graph.arriving[node.name] or node.name in graph.alert_branch
-    return bool(node.unit.input_ports()) and not (autostarts or is_fed)

@@ -26,7 +26,7 @@ def registered_units() -> dict[str, str]:
 def unit_class(name: str, folder: Path | None = None) -> type[Any]:
     """The class for a unit's `type`."""
     if ":" in name:
-        found: type[Any] = _import_from(folder or Path.cwd(), name)
+        found: type[Any] = import_from(folder or Path.cwd(), name)
     elif name in registered_units():
         found = _import(registered_units()[name])
     else:
@@ -39,13 +39,13 @@ def import_function(reference: object, folder: Path) -> Callable[..., Any]:
     """The callable that `module:name` names; a callable is returned as it is."""
     if isinstance(reference, str) and ":" not in reference:
         raise ValueError(f'"{reference}" does not name a function. Write "module:name".')
-    found: object = _import_from(folder, reference) if isinstance(reference, str) else reference
+    found: object = import_from(folder, reference) if isinstance(reference, str) else reference
     if not callable(found):
         raise ValueError(f'"{reference}" is not a function.')
     return found
 
 
-def _import_from(folder: Path, reference: str) -> Any:
+def import_from(folder: Path, reference: str) -> Any:
     _prefer_folder(reference.partition(":")[0].partition(".")[0], folder)
     return _import(reference)
 

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
 from typing import Any
 
-from flowkit.engine.control.control_topic import post_discarded
+from flowkit.engine.control.messages import post_discarded
 from flowkit.engine.errors import Failure, read_failure
 from flowkit.engine.state.history import BACKFILL
 from flowkit.expressions import mask
@@ -36,6 +36,10 @@ def listed(
     ]
 
 
+def count(store: Store, name: str) -> int:
+    return sum(map(store.count_dead_letters, runs_of(store, name)))
+
+
 def _shown(failure: Failure) -> dict[str, Any]:
     facts: dict[str, Any] = mask(failure._asdict())
     del facts["cause"]
@@ -48,10 +52,10 @@ def discard(store: Store, name: str, ids: Collection[str] | None = None) -> int:
 
 
 def delete(store: Store, owner: str, letters: list[DeadLetter]) -> int:
-    count = store.discard(owner, [letter.id for letter in letters])
-    if count and store.running(owner):
-        post_discarded(store, owner, count)
-    return count
+    deleted = store.discard(owner, [letter.id for letter in letters])
+    if deleted and store.running(owner):
+        post_discarded(store, owner, deleted)
+    return deleted
 
 
 def tag_of(name: str, owner: str) -> str:

@@ -3,27 +3,26 @@
 `name` is the name under which the flow keeps its state. A graph checked `offline` will do.
 """
 
-from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from flowkit.engine.control.control_topic import control_topic_of, post_event, post_trigger
+from flowkit.engine.control.messages import control_topic_of, post_trigger
 from flowkit.engine.control.pause import is_paused, post_pause
 from flowkit.engine.mode import Mode
 from flowkit.engine.node import Node
 from flowkit.engine.run import Run
+from flowkit.engine.state.exits import last_failure
 from flowkit.engine.state.format import Record, type_name
 from flowkit.engine.state.history import BACKFILL
 from flowkit.model.graph import Graph
 from flowkit.model.protocols import Scheduled
+from flowkit.ops import dead_letters
 from flowkit.ops.history_report import last_ended, open_ticks
-from flowkit.ops.side_runs import runs_of
 from flowkit.store import Store
 from flowkit.values import (
     Event,
     FlowError,
     Problem,
-    check_storable,
     did_you_mean,
     to_datetime,
     to_micros,
@@ -35,7 +34,8 @@ def status(graph: Graph, store: Store, name: str) -> dict[str, Any]:
     record = Record.load(store, name)
     backfills = {each: _backfill(store, each) for each in backfills_of(store, name)}
     facts = {"name": name, "state": store.name, **_standing(store, name, record)}
-    facts["dead_letters"] = sum(map(store.count_dead_letters, runs_of(store, name)))
+    facts["dead_letters"] = dead_letters.count(store, name)
+    facts["error"] = None if facts["running"] else last_failure(store, name)
     facts["paused"] = is_paused(store, name)
     facts["mail"] = store.backlog(control_topic_of(name), 0)
     facts["units"] = _units(graph, store, name) if record else {}
@@ -52,30 +52,8 @@ def backfills_of(store: Store, name: str) -> list[str]:
     return store.flows(name + BACKFILL)
 
 
-def send(graph: Graph, store: Store, name: str, port: str, event: Event) -> bool:
-    """Leave an event for an input. Returns whether the flow is running, and will take it now."""
-    try:
-        target = graph.input(port)
-        if not isinstance(event, Mapping):
-            raise ValueError('an event is a JSON object, such as {"id": 1}.')
-        check_storable(event)
-    except ValueError as error:
-        raise FlowError([Problem(f'cannot send to "{port}"', str(error))]) from None
-    post_event(store, name, target, event)
-    return store.running(name)
-
-
-def pause(store: Store, name: str) -> bool:
-    """Hold the flow's sources until `unpause`. Returns False if they were held already."""
-    return _set_paused(store, name, paused=True)
-
-
-def unpause(store: Store, name: str) -> bool:
-    """Let the flow's sources go on. Returns False if it was not paused."""
-    return _set_paused(store, name, paused=False)
-
-
-def _set_paused(store: Store, name: str, *, paused: bool) -> bool:
+def set_paused(store: Store, name: str, *, paused: bool) -> bool:
+    """Returns whether that is a change."""
     if changes := is_paused(store, name) != paused:
         post_pause(store, name, paused=paused)
     return changes
@@ -89,7 +67,9 @@ def trigger(graph: Graph, store: Store, name: str, unit: str | None = None) -> s
     schedules = {key: each for key, each in graph.units.items() if isinstance(each, Scheduled)}
     if unit is None and len(schedules) == 1:
         [unit] = schedules
-    if not schedules:
+    if not graph.units:
+        problem = "it has never run, so its schedules are not known."
+    elif not schedules:
         problem = 'it has no Scheduler or Generator. Start a unit with "flowkit send".'
     elif unit is None:
         problem = f"it has several schedules. Name one of: {', '.join(schedules)}."

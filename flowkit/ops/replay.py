@@ -1,16 +1,17 @@
 """Hands dead letters back to the units that failed, each in the state of the run that made it."""
 
-from collections.abc import Collection
+import logging
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cache
 
 from flowkit.api.launch import RunSettings, launched
-from flowkit.engine.control.control_topic import control_topic_of, post_replay
+from flowkit.engine.control.messages import control_topic_of, post_replay
 from flowkit.engine.control.recovery import Guards
 from flowkit.engine.errors import read_failure
-from flowkit.engine.mode import Mode
+from flowkit.engine.mode import Mode, Result
 from flowkit.engine.run import Run
 from flowkit.engine.state.format import Record
 from flowkit.engine.state.history import Cause, tick_time
@@ -18,12 +19,16 @@ from flowkit.model.draft import Draft
 from flowkit.model.graph import Graph
 from flowkit.model.protocols import Scheduled
 from flowkit.model.recovery import Letter
-from flowkit.ops.dead_letters import chosen, tag_of
+from flowkit.ops.dead_letters import chosen, count, tag_of
 from flowkit.ops.history import History
 from flowkit.ops.side_runs import as_in_run, range_of, runs_of, ticks_of_rerun
+from flowkit.ops.stored import StoredFlow
 from flowkit.store import DeadLetter, Store
-from flowkit.values import Event, to_datetime
+from flowkit.values import Event, Refused, to_datetime
 
+log = logging.getLogger("flowkit")
+
+_MOST_REASONS = 10
 _SUPERSEDED = (
     'its tick has been run again since. Delete it with "flowkit errors FLOW --discard ID".'
 )
@@ -31,15 +36,71 @@ _SUPERSEDED = (
 
 @dataclass
 class Replay:
-    """The letters by id, each with the reason why it stays."""
+    """What came of a replay."""
 
     posted: int = 0
+    """How many letters were handed back."""
+    failed_again: int = 0
+    """How many dead letters that made, not counting those that a running flow took."""
     undeliverable: dict[str, str] = field(default_factory=dict)
+    """The ids of the letters that have no input to go back to, each with the reason."""
     refused: dict[str, str] = field(default_factory=dict)
-    """Those that would leave an output wrong."""
+    """Likewise, those that would leave an output wrong."""
+    idle: list[str] = field(default_factory=list)
+    """With `run=False`, the runs that have letters to take, and no process to take them."""
 
 
-def post(
+def replay(
+    stored: StoredFlow,
+    execute: Callable[[Run], Result],
+    *,
+    ids: list[str] | None,
+    resume: bool,
+    force: bool,
+    run: bool,
+) -> Replay:
+    draft, name = stored.draft, stored.name
+    assert draft
+    with stored.reading() as store:
+        killed = _killed_replays(store, name)
+        if not (ids or killed or count(store, name)):
+            log.info("There is nothing to replay.")
+            return Replay()
+        outcome = _post(draft, store, name, ids, resume=resume, force=force)
+        idle = idle_runs(store, name) if outcome.posted else []
+        if not run:
+            return replace(outcome, idle=idle)
+        for line in _reasons(outcome.undeliverable):
+            log.warning("%s", line)
+        if outcome.posted:
+            letters = f"{outcome.posted:,} dead letter{'s' * (outcome.posted != 1)}"
+            log.info("Replaying %s." if idle else "Handed %s to the running flow.", letters)
+        refusals = list(_reasons(outcome.refused))
+        settings = RunSettings(state=stored.location, resume=resume, force=force)
+        for each in dict.fromkeys(killed + idle):
+            try:
+                with replaying(draft, store, name, each, settings) as ready:
+                    outcome.failed_again += len(execute(ready).dead_letters)
+            except Refused as refusal:  # the other runs' letters are still replayed
+                refusals.append(str(refusal))
+    if refusals:
+        raise Refused("\n".join([*refusals, "--force replays anyway."]))
+    return outcome
+
+
+def _reasons(kept: dict[str, str]) -> Iterator[str]:
+    """Letters with the same reason share a line."""
+    ids: dict[str, list[str]] = {}
+    for id_, reason in kept.items():
+        ids.setdefault(reason, []).append(id_)
+    for reason, (first, *others) in list(ids.items())[:_MOST_REASONS]:
+        alike = f" (and {len(others):,} more)" if others else ""
+        yield f"Dead letter {first}{alike} stays: {reason}"
+    if rest := sum(map(len, list(ids.values())[_MOST_REASONS:])):
+        yield f"So do {rest:,} more."
+
+
+def _post(
     draft: Draft,
     store: Store,
     name: str,
@@ -52,7 +113,7 @@ def post(
 
     Raises a FlowError, with nothing posted, if one of those could not be resumed.
     """
-    replay, ready = Replay(), {}
+    outcome, ready = Replay(), {}
     for run, letters in chosen(store, name, ids).items():
         if not letters:
             continue
@@ -66,13 +127,13 @@ def post(
         refused = {} if force else _refused(stored, History(graph, store, name), letters)
         ready[run] = [letter.id for letter in letters if letter.id not in refused]
         tag = tag_of(name, run)
-        replay.undeliverable |= {f"{tag}{id_}": why for id_, why in undeliverable.items()}
-        replay.refused |= {f"{tag}{id_}": why for id_, why in refused.items()}
+        outcome.undeliverable |= {f"{tag}{id_}": why for id_, why in undeliverable.items()}
+        outcome.refused |= {f"{tag}{id_}": why for id_, why in refused.items()}
     for run, letter_ids in ready.items():
         if letter_ids:
             post_replay(store, run, letter_ids, force=force)
-            replay.posted += len(letter_ids)
-    return replay
+            outcome.posted += len(letter_ids)
+    return outcome
 
 
 def idle_runs(store: Store, name: str) -> list[str]:
@@ -81,7 +142,7 @@ def idle_runs(store: Store, name: str) -> list[str]:
     return [run for run in waiting if not store.running(run)]
 
 
-def killed_replays(store: Store, name: str) -> list[str]:
+def _killed_replays(store: Store, name: str) -> list[str]:
     """The runs whose replay was cut short, which may have taken letters and not written rows."""
     records = ((run, Record.load(store, run)) for run in runs_of(store, name))
     begun = (run for run, record in records if record and record.replay_after_finish is not None)

@@ -2,15 +2,16 @@
 
 import logging
 from collections import Counter
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import cache, partial
+from typing import Any, Unpack
 
 from flowkit.api.launch import RunSettings, launched
 from flowkit.api.times import as_schedules_read
-from flowkit.engine.control.control_topic import post_superseded
+from flowkit.engine.control.messages import post_superseded
 from flowkit.engine.errors import read_failure
+from flowkit.engine.mode import Result
 from flowkit.engine.run import Run
 from flowkit.engine.state.format import Record
 from flowkit.engine.state.history import RERUN, letter_owners, tick_time
@@ -20,6 +21,7 @@ from flowkit.ops.dead_letters import delete
 from flowkit.ops.history import Attempt, History, Tick
 from flowkit.ops.rerun_scope import scope_of
 from flowkit.ops.side_runs import as_in_run, in_order, range_around, redone
+from flowkit.ops.stored import StoredFlow
 from flowkit.store import Store
 from flowkit.values import FlowError, Problem, Refused, to_micros
 
@@ -37,31 +39,39 @@ class Choice:
     unit: str | None = None
 
 
-@contextmanager
-def rerunning(
-    draft: Draft, store: Store, name: str, choice: Choice, settings: RunSettings
-) -> Iterator[Run | None]:
-    """A run that is ready to `execute`, or None if `failed` finds no tick.
+def rerun(
+    stored: StoredFlow,
+    execute: Callable[[Run], Result],
+    *,
+    choice: dict[str, Any],
+    variables: dict[str, Any],
+    **settings: Unpack[RunSettings],
+) -> Result | None:
+    """The result is None if `failed` finds no tick. `choice` has the fields of a `Choice`.
 
     Once it has finished, the dead letters and held events of the earlier attempts are dropped.
     """
-    history = History(as_in_run(draft, store, name).check(offline=True), store, name)
-    ticks = _chosen(history, store, choice)
-    if not ticks:
-        yield None
-        return
+    assert stored.draft
+    draft, name = replace(stored.draft, overrides=variables), stored.name
     dry_run, force = settings.get("dry_run", False), settings.get("force", False)
-    graph = _as_it_was_given(draft, store, ticks).check(offline=dry_run)
-    if not (dry_run or force):
-        _refuse_if_under_way(ticks)
-    again = in_order([redone(tick) for tick in ticks])
-    scope = scope_of(graph, history, ticks, settings.get("skip", ()))
-    settings = settings | {"name": name, "backfill": range_around(again), "skip": scope.muted}
-    with launched(graph, settings, rerun=again, left_out=scope.left_out) as run:
-        yield run
-    record = run.checkpoints.record
-    if record.finished and not dry_run:
-        _supersede(graph, store, ticks, mended=not record.dead_letters)
+    with stored.reading() as store:
+        history = History(as_in_run(draft, store, name).check(offline=True), store, name)
+        ticks = _chosen(history, store, Choice(**choice))
+        if not ticks:
+            return None
+        graph = _as_it_was_given(draft, store, ticks).check(offline=dry_run)
+        if not (dry_run or force):
+            _refuse_if_under_way(ticks)
+        again = in_order([redone(tick) for tick in ticks])
+        scope = scope_of(graph, history, ticks, settings.get("skip", ()))
+        settings |= {"state": stored.location, "name": name, "skip": scope.muted}
+        settings["backfill"] = range_around(again)
+        with launched(graph, settings, rerun=again, left_out=scope.left_out) as run:
+            result = execute(run)
+        record = run.checkpoints.record
+        if record.finished and not dry_run:
+            _supersede(graph, store, ticks, mended=not record.dead_letters)
+    return result
 
 
 def _as_it_was_given(draft: Draft, store: Store, ticks: list[Tick]) -> Draft:

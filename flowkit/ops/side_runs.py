@@ -3,11 +3,11 @@
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
-from flowkit.engine.state.format import Record
 from flowkit.engine.state.history import BACKFILL, RERUN, letter_owners
 from flowkit.model.draft import Draft
 from flowkit.model.recovery import RedoneTick, TimeRange
 from flowkit.ops.history import History, Tick
+from flowkit.ops.stored import stored_variables
 from flowkit.store import Store
 
 
@@ -24,9 +24,7 @@ def range_of(run: str) -> TimeRange | None:
 
 def as_in_run(draft: Draft, store: Store, run: str) -> Draft:
     """The flow as it is now, with the `--var` values that a run had."""
-    record = Record.load(store, run)
-    given = [key for key in record.overridden if key in draft.variables] if record else []
-    return replace(draft, overrides={key: record.variables[key] for key in given if record})
+    return replace(draft, overrides=stored_variables(draft, store, run))
 
 
 def redone(tick: Tick) -> RedoneTick:

@@ -5,7 +5,7 @@ The store deals only in bytes, and any thread may call it.
 
 from flowkit.store.index import Index
 from flowkit.store.leases import Lease
-from flowkit.store.opening import open_store
+from flowkit.store.opening import canonical, open_store
 from flowkit.store.records import Archive, Checkpoint, DeadLetter, Deposed, Message, Row, StoreError
 from flowkit.store.schema import FORMAT_VERSION
 from flowkit.store.store import Store
@@ -22,5 +22,6 @@ __all__ = [
     "Row",
     "Store",
     "StoreError",
+    "canonical",
     "open_store",
 ]

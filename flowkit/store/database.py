@@ -1,7 +1,9 @@
 """What the three databases share: pooled connections, transactions and retries."""
 
+import os
 import threading
 import time
+import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -31,6 +33,9 @@ class SqlFragments(NamedTuple):
 
 class Connection(ABC):
     """One connection, used by one thread at a time. Parameters are written `?`."""
+
+    may_lose_replies = True
+    """Whether a commit may have succeeded although it raised."""
 
     def __init__(self, driver: Any, fragments: SqlFragments) -> None:
         self.driver = driver
@@ -96,6 +101,7 @@ class Database(ABC):
         self._idle: list[Connection] = []
         self._mutex = threading.Lock()
         self._closed = threading.Event()
+        _databases.add(self)
 
     @abstractmethod
     def _connect(self) -> Connection: ...
@@ -175,3 +181,16 @@ class Database(ABC):
     def _drop(self, connection: Connection) -> None:
         with suppress(self.driver_error):
             connection.driver.close()
+
+
+_databases: weakref.WeakSet[Database] = weakref.WeakSet()
+
+
+def _disconnect_all() -> None:
+    """A web server that forks its workers must not leave them sharing a connection."""
+    for database in list(_databases):
+        database._drop_idle()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_disconnect_all)

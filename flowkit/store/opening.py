@@ -12,6 +12,7 @@ from flowkit.store.locking import LockManager
 from flowkit.store.records import StoreError, bad_location
 from flowkit.store.sqlite import SqliteFile, SqliteMemory
 from flowkit.store.store import Store
+from flowkit.values import FlowError, Problem
 
 _MEMORY = ":memory:"
 _SQLITE_URL = re.compile(r"sqlite(?:\+\w+)?:///(.*)", re.IGNORECASE | re.DOTALL)
@@ -25,13 +26,21 @@ _FORMS = (
 
 
 def open_store(
-    location: str, *, create: bool = True, patience: float = 60, lease_seconds: float = 30
+    location: str,
+    *,
+    create: bool = True,
+    patience: float | None = None,
+    lease_seconds: float | None = None,
 ) -> Store:
     """Open the store at a path, a database URL or ":memory:".
 
     With `create=False`, a store that does not exist yet reads as empty and nothing is written.
     Once connected, an outage is waited out for `patience` seconds.
     """
+    if patience is None:
+        patience = _seconds_from("FLOWKIT_PATIENCE_SECONDS", 60)
+    if lease_seconds is None:
+        lease_seconds = _seconds_from("FLOWKIT_LEASE_SECONDS", 30)
     if sqlite_url := _SQLITE_URL.fullmatch(location.strip()):
         return _open_sqlite(sqlite_url[1], create, patience)
     if _SERVER_URL.match(location):
@@ -39,6 +48,23 @@ def open_store(
     if _NOT_A_PATH.search(location):
         raise bad_location(f"this is neither a path nor a URL that flowkit reads. {_FORMS}")
     return _open_sqlite(location, create, patience)
+
+
+def _seconds_from(variable: str, default: float) -> float:
+    try:
+        return float(os.environ.get(variable, default))
+    except ValueError:
+        raise FlowError([Problem(variable, f"must be a number, such as {default}.")]) from None
+
+
+def canonical(location: str) -> str:
+    """One spelling for a file, which still names it after the working folder has changed."""
+    sqlite_url = _SQLITE_URL.fullmatch(location.strip())
+    path = sqlite_url[1] if sqlite_url else location
+    is_file = path.strip() and path != _MEMORY and not path.endswith(("/", os.sep))
+    if not is_file or (not sqlite_url and (_SERVER_URL.match(path) or _NOT_A_PATH.search(path))):
+        return location
+    return str(Path(path).expanduser().absolute())
 
 
 def _open_sqlite(location: str, create: bool, patience: float) -> Store:

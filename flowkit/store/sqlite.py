@@ -45,6 +45,8 @@ def error_code(error: Exception) -> int:
 
 
 class _SqliteConnection(Connection):
+    may_lose_replies = False
+
     def begin(self) -> None:
         self.execute("BEGIN IMMEDIATE")
 

@@ -1,5 +1,6 @@
 """The state of any number of flows, and the topics between them."""
 
+import math
 import os
 import threading
 import time
@@ -8,9 +9,11 @@ from typing import Self
 
 from flowkit.store import dead_letters, rows, topics
 from flowkit.store.database import Connection, Database
+from flowkit.store.file_locks import MemoryLocks
 from flowkit.store.index import Index
 from flowkit.store.leases import Lease
 from flowkit.store.locking import LockManager
+from flowkit.store.outbox import Outbox
 from flowkit.store.records import DeadLetter, Message, Row
 from flowkit.store.schema import decode, digest
 
@@ -23,6 +26,9 @@ class Store:
     def __init__(self, database: Database, locks: LockManager) -> None:
         self.name = database.name
         """Where the store is, for messages. It never holds a password."""
+        self.in_memory = isinstance(locks, MemoryLocks)
+        """Whether it ends with this object, as does the stand-in for a store that is not there."""
+        self.outbox = Outbox(self.post_all)
         self._database = database
         self._locks = locks
         self._leases: list[Lease] = []
@@ -70,9 +76,9 @@ class Store:
         token = os.urandom(16)
         self._write(lambda c: topics.post(c, messages, token))
 
-    def messages(self, topic: str, after: int, limit: int) -> list[Message]:
-        """The oldest messages with an id above `after`. Ids start at 1."""
-        return self._database.run(lambda c: topics.read(c, topic, after, limit))
+    def messages(self, topic: str, after: int, limit: int, size: float = math.inf) -> list[Message]:
+        """The oldest messages with an id above `after`, to about `size` bytes. Ids start at 1."""
+        return self._database.run(lambda c: topics.read(c, topic, after, limit, size))
 
     def backlog(self, topic: str, after: int) -> int:
         """How many messages have an id above `after`."""

@@ -1,13 +1,16 @@
 """Messages between flows, and each flow's control topic, whose name starts with "@"."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import accumulate
 
 from flowkit.store.database import Connection
 from flowkit.store.records import Message
 from flowkit.store.schema import digest, in_parts, joined
 
 _KEPT_SECONDS = 7 * 24 * 3600
+_RECEIPT_SECONDS = 24 * 3600
 _CONTROL_PREFIX = "@"
 
 
@@ -21,7 +24,7 @@ def publish(connection: Connection, messages: Iterable[tuple[str, bytes]]) -> No
 
 def _append(connection: Connection, name: str, bodies: list[bytes]) -> None:
     topic = digest(name)
-    expires = None if name.startswith(_CONTROL_PREFIX) else _expiry(connection)
+    expires = None if name.startswith(_CONTROL_PREFIX) else _expiry(connection, _KEPT_SECONDS)
     connection.insert_if_absent("flowkit_topics", topic=topic, last_message=0)
     # The counter stays locked until the commit, so ids become visible in order.
     last = connection.scalar(
@@ -36,12 +39,14 @@ def _append(connection: Connection, name: str, bodies: list[bytes]) -> None:
 
 def post(connection: Connection, messages: Iterable[tuple[str, bytes]], token: bytes) -> None:
     """Publish messages, unless an earlier attempt with this token already has."""
-    if connection.insert_if_absent("flowkit_receipts", token=token, expires=_expiry(connection)):
+    if not connection.may_lose_replies or connection.insert_if_absent(
+        "flowkit_receipts", token=token, expires=_expiry(connection, _RECEIPT_SECONDS)
+    ):
         publish(connection, messages)
 
 
-def _expiry(connection: Connection) -> float:
-    return float(connection.scalar("SELECT {now}")) + _KEPT_SECONDS
+def _expiry(connection: Connection, seconds: float) -> float:
+    return float(connection.scalar("SELECT {now}")) + seconds
 
 
 def consume(connection: Connection, topic: str, up_to: int) -> None:
@@ -55,14 +60,15 @@ def prune(connection: Connection) -> None:
         connection.execute(f"DELETE FROM {table} WHERE expires < {{now}}")
 
 
-def read(connection: Connection, name: str, after: int, limit: int) -> list[Message]:
+def read(connection: Connection, name: str, after: int, limit: int, size: float) -> list[Message]:
     topic = digest(name)
     later = "FROM flowkit_messages WHERE topic = ? AND id > ?"
     ids = connection.select(
-        f"SELECT id {later} AND part = 0 ORDER BY id LIMIT ?", topic, after, limit
+        f"SELECT id, LENGTH(data) {later} AND part = 0 ORDER BY id LIMIT ?", topic, after, limit
     )
     if not ids:
         return []
+    del ids[bisect_left(list(accumulate(length for _, length in ids)), size) + 1 :]
     found = connection.select(
         f"SELECT id, data {later} AND id <= ? ORDER BY id, part", topic, after, ids[-1][0]
     )

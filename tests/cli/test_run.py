@@ -187,7 +187,7 @@ def test_under_due_a_subscriber_sees_what_was_just_published(tmp_path):
 def test_what_needs_state_says_so(tmp_path):
     flow = chain(tmp_path, Every=YEARLY)
     assert '"none"' in cli("run", flow, "--standby", "--state", "none", code=2).stderr
-    assert "No state was kept" in cli("run", flow, "--due", "--state", "none").stderr
+    assert "cannot remember" in cli("run", flow, "--due", "--state", "none").stderr
     assert "postgresql://" in cli("run", flow, "--state", "redis://127.0.0.1", code=2).stderr
 
 

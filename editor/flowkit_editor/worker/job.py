@@ -15,6 +15,7 @@ from flowkit.engine.run import Run
 from flowkit.engine.state.resume import CannotResume
 from flowkit.model.graph import Endpoint, Graph
 from flowkit.ops.activity import was_resumed
+from flowkit.ops.host import Host, execute_alone
 from flowkit.ops.replay import idle_runs, replaying
 from flowkit.values import FlowError, RunError
 from flowkit_editor.flow_text import FlowText
@@ -29,20 +30,21 @@ def run_job(job: Job, channel: Channel) -> Ended:
     logging.getLogger().addHandler(LogForwarder(channel))
     logging.getLogger("flowkit").setLevel(logging.INFO)
     try:
-        graph = flow.draft().check(offline=job.request.mode == "dry")
+        draft = flow.draft()
+        graph = draft.check(offline=job.request.mode == "dry")
     except FlowError as error:
         count = "a problem" if len(error.problems) == 1 else f"{len(error.problems)} problems"
         return Ended("failed", f"The flow has {count}.", "problems", error.problems)
     channel.redactor.scrub_for_units = graph.variables.scrub
     try:
         with _launched(graph, job) as run:
-            return _check_and_run(run, job, channel)
+            return _check_and_run(Host(run, draft), job, channel)
     except (FlowError, RunError) as error:
         return Ended("failed", str(error))
 
 
-def _check_and_run(run: Run, job: Job, channel: Channel) -> Ended:
-    commands = channel.commands()
+def _check_and_run(host: Host, job: Job, channel: Channel) -> Ended:
+    run, commands = host.run, channel.commands()
     try:
         if job.check_resuming:
             trial = Run(run.graph, run.mode)
@@ -53,30 +55,26 @@ def _check_and_run(run: Run, job: Job, channel: Channel) -> Ended:
             return Ended("stopped", "Stopped before the start.")
         began = time.monotonic()
         if run.mode.replay:
-            _replay_side_runs(run, job)
-        result = run_to_end(_execute(run, job.request, channel, commands))
+            _replay_side_runs(host, job)
+        result = run_to_end(_execute(host, job.request, channel, commands))
     except CannotResume as error:
         return Ended("failed", str(error), "resume", error.obstacles)
     return _summary(result, time.monotonic() - began)
 
 
-def _replay_side_runs(main: Run, job: Job) -> None:
+def _replay_side_runs(main: Host, job: Job) -> None:
     """The letters of a backfill or a rerun go back into its own state, which is not shown."""
-    store, name, settings = (
-        main.mode.store,
-        main.mode.name,
-        RunSettings(state=job.state, resume=True),
-    )
+    store, name = main.run.mode.store, main.run.mode.name
+    settings = RunSettings(state=job.state, resume=True)
     for other in (each for each in idle_runs(store, name) if each != name):
-        with replaying(
-            FlowText(Path(job.path), job.request.text).draft(), store, name, other, settings
-        ) as run:
-            run_to_end(run.execute())
+        with replaying(main.draft, store, name, other, settings) as run:
+            execute_alone(main.draft, run)
 
 
 async def _execute(
-    run: Run, request: RunRequest, channel: Channel, commands: Iterator[Command]
+    host: Host, request: RunRequest, channel: Channel, commands: Iterator[Command]
 ) -> Result:
+    run = host.run
     reporter = Reporter(run, channel)
 
     def on_started() -> None:
@@ -88,7 +86,7 @@ async def _execute(
     run.on_started = on_started
     threading.Thread(target=_apply_commands, args=(commands, run, reporter), daemon=True).start()
     try:
-        return await run.execute()
+        return await host.execute()
     finally:
         reporter.finish()
 

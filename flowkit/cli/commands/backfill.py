@@ -1,5 +1,4 @@
 from datetime import UTC, datetime
-from functools import partial
 from pathlib import Path
 from typing import Unpack
 
@@ -8,10 +7,11 @@ import click
 from flowkit.api.launch import RunSettings, launched
 from flowkit.api.times import backfill_range
 from flowkit.cli import options
-from flowkit.cli.exits import Exit, at_exit
-from flowkit.cli.loading import load_all, with_warnings
+from flowkit.cli.exits import Exit, after_failures, at_exit
+from flowkit.cli.loading import load_to_run
 from flowkit.cli.logs import log
 from flowkit.cli.running import execute
+from flowkit.ops.stored import location_of
 
 
 @click.command("backfill")
@@ -38,10 +38,11 @@ def command(
     A backfill runs beside the live flow, with state of its own, and the same command resumes it.
     A time without an offset is in the schedules' zone.
     """
-    [graph] = load_all([path], variables, partial(with_warnings, offline=settings["dry_run"]))
-    settings["state"] = options.state_of(graph.folder, settings["state"])
+    [(draft, graph)] = load_to_run([path], variables, offline=settings["dry_run"])
+    settings["state"] = location_of(settings["state"], graph.folder)
     settings["backfill"] = _, until = backfill_range(graph, start, end)
     if until > datetime.now(UTC):
         log.warning("warning: --to is in the future, so ticks that are not due yet will fire.")
     with launched(graph, settings, at_exit=at_exit) as run:
-        return execute([run])
+        [result] = execute([(run, draft)])
+    return after_failures(result.dead_letters)

@@ -4,19 +4,14 @@ from typing import Any
 
 import click
 
-from flowkit.api.launch import RunSettings
 from flowkit.cli import options
-from flowkit.cli.exits import Exit
+from flowkit.cli.exits import Exit, after_failures
 from flowkit.cli.logs import log
-from flowkit.cli.running import execute
-from flowkit.cli.stored import Stored, opened
+from flowkit.cli.stored import connected
 from flowkit.cli.text import bold, counted, dim, print_json, printable
-from flowkit.ops import dead_letters
-from flowkit.ops.replay import idle_runs, killed_replays, post, replaying
-from flowkit.values import Refused, to_text
+from flowkit.values import to_text
 
 _LONGEST_LINE = 300
-_MOST_REASONS = 10
 
 
 @click.command("errors")
@@ -45,14 +40,14 @@ def command(
     """List, replay or discard dead letters: those with these ids, or all."""
     if replay + discard + as_json > 1:
         raise click.UsageError("choose one of --replay, --discard and --json.")
-    with opened(path, state, name) as flow:
+    with connected(path, state, name) as flow:
         if replay:
-            return _replay(flow, ids or None, resume=resume, force=force)
+            return after_failures(flow.replay(ids or None, resume=resume, force=force).failed_again)
         if discard:
-            count = dead_letters.discard(flow.store, flow.name, ids or None)
+            count = flow.discard(ids or None)
             log.info("Discarded %s.", counted(count, "dead letter"))
             return Exit.DONE
-        letters = dead_letters.listed(flow.store, flow.name, ids or None)
+        letters = flow.dead_letters(ids or None)
     if as_json:
         print_json(letters)
         return Exit.DONE
@@ -61,43 +56,6 @@ def command(
     advice = " --replay hands back, and --discard deletes." if letters and not ids else ""
     log.info("%s.%s", counted(len(letters), "dead letter"), advice)
     return Exit.DONE
-
-
-def _replay(flow: Stored, ids: tuple[str, ...] | None, *, resume: bool, force: bool) -> Exit:
-    killed = killed_replays(flow.store, flow.name)
-    if not (ids or killed or dead_letters.listed(flow.store, flow.name, limit=1)):
-        log.info("There is nothing to replay.")
-        return Exit.DONE
-    replay = post(flow.draft, flow.store, flow.name, ids, resume=resume, force=force)
-    for line in _reasons(replay.undeliverable):
-        log.warning("%s", line)
-    idle = idle_runs(flow.store, flow.name) if replay.posted else []
-    if replay.posted:
-        letters = counted(replay.posted, "dead letter")
-        log.info("Replaying %s." if idle else "Handed %s to the running flow.", letters)
-    code, refusals = Exit.DONE, list(_reasons(replay.refused))
-    for name in dict.fromkeys(killed + idle):
-        settings = RunSettings(state=flow.location, resume=resume, force=force)
-        try:
-            with replaying(flow.draft, flow.store, flow.name, name, settings) as run:
-                code = max(code, execute([run]))
-        except Refused as refusal:  # the other runs' letters are still replayed
-            refusals.append(str(refusal))
-    if refusals:
-        raise Refused("\n".join([*refusals, "--force replays anyway."]))
-    return code
-
-
-def _reasons(kept: dict[str, str]) -> Iterator[str]:
-    """Letters with the same reason share a line."""
-    ids: dict[str, list[str]] = {}
-    for id_, reason in kept.items():
-        ids.setdefault(reason, []).append(id_)
-    for reason, (first, *others) in list(ids.items())[:_MOST_REASONS]:
-        alike = f" (and {len(others):,} more)" if others else ""
-        yield f"Dead letter {first}{alike} stays: {reason}"
-    if rest := sum(map(len, list(ids.values())[_MOST_REASONS:])):
-        yield f"So do {rest:,} more."
 
 
 def _lines(letter: dict[str, Any], *, in_full: bool) -> Iterator[str]:

@@ -7,10 +7,9 @@ import click
 
 from flowkit.cli import options
 from flowkit.cli.logs import log
-from flowkit.cli.stored import opened
+from flowkit.cli.stored import connected
 from flowkit.cli.text import bold, columns, counted, counts_text, dim, printable
 from flowkit.cli.ticks import seconds_text, state_mark, state_text
-from flowkit.ops import history_report
 from flowkit.ops.history_report import DEFAULT_LIMIT, Facts
 from flowkit.values import to_json, to_text
 
@@ -55,15 +54,9 @@ def command(
     if time is not None and (narrowed or limit is not None):
         raise click.UsageError("TIME names one tick. Drop --from, --to, --failed and --limit.")
     limit = DEFAULT_LIMIT if limit is None else limit
-    with opened(path, state, name) as flow:
-        source = flow.draft.check(offline=True), flow.store, flow.name
-        if time is not None:
-            ticks = history_report.in_full(*source, time, unit)
-        else:
-            one_more = limit and limit + 1  # which tells whether there are older ones
-            ticks = history_report.listed(
-                *source, start=start, end=end, failed=failed, unit=unit, limit=one_more
-            )
+    with connected(path, state, name) as flow:
+        one_more = limit and limit + 1  # which tells whether there are older ones
+        ticks = flow.history(time, start=start, end=end, failed=failed, unit=unit, limit=one_more)
     has_older = time is None and 0 < limit < len(ticks)
     ticks = ticks[has_older:]
     if not ticks:

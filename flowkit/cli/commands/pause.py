@@ -4,8 +4,7 @@ import click
 
 from flowkit.cli import options
 from flowkit.cli.logs import log
-from flowkit.cli.stored import opened
-from flowkit.ops.operating import pause
+from flowkit.cli.stored import connected
 
 
 @click.command("pause")
@@ -18,6 +17,6 @@ def command(path: Path, state: str | None, name: str | None) -> None:
 
     Work under way and timers go on. The pause lasts across restarts, until "flowkit unpause".
     """
-    with opened(path, state, name, create=True) as flow:
-        changed = pause(flow.store, flow.name)
+    with connected(path, state, name) as flow:
+        changed = flow.pause()
     log.info('Paused "%s".' if changed else '"%s" is already paused.', flow.name)

@@ -1,15 +1,12 @@
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import click
 
-from flowkit.api.launch import RunSettings
 from flowkit.cli import options
-from flowkit.cli.exits import Exit
+from flowkit.cli.exits import Exit, after_failures
 from flowkit.cli.logs import log
-from flowkit.cli.running import execute
-from flowkit.cli.stored import opened
-from flowkit.ops.rerun import Choice, rerunning
+from flowkit.cli.stored import connected
 
 
 @click.command("rerun")
@@ -29,28 +26,15 @@ from flowkit.ops.rerun import Choice, rerunning
 @options.quiet
 @options.log_format
 def command(
-    path: Path,
-    times: tuple[str, ...],
-    failed: bool,
-    start: str | None,
-    end: str | None,
-    unit: str | None,
-    variables: dict[str, str],
-    state: str | None,
-    name: str | None,
-    **flags: Any,
+    path: Path, times: tuple[str, ...], state: str | None, name: str | None, **wishes: Any
 ) -> Exit:
     """Run ticks of the history again, through the flow as it is now.
 
     A rerun has state of its own, and repeats calls that had succeeded. When it has finished, the
     ticks' earlier dead letters and held events are dropped. The same command resumes it.
     """
-    with opened(path, state, name) as flow:
-        flow.draft.overrides = dict(variables)
-        settings = RunSettings(state=flow.location) | cast("RunSettings", flags)
-        choice = Choice(times, start, end, failed, unit)
-        with rerunning(flow.draft, flow.store, flow.name, choice, settings) as run:
-            if run:
-                return execute([run])
-    log.info("No tick has failed, so there is nothing to run again.")
-    return Exit.DONE
+    with connected(path, state, name) as flow:
+        result = flow.rerun(*times, **wishes)
+    if result is None:
+        log.info("No tick has failed, so there is nothing to run again.")
+    return after_failures(result and result.dead_letters)

@@ -1,6 +1,5 @@
 from collections import Counter
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from typing import Unpack
 
@@ -8,9 +7,10 @@ import click
 
 from flowkit.api.launch import RunSettings, launched
 from flowkit.cli import options
-from flowkit.cli.exits import Exit, at_exit
-from flowkit.cli.loading import load_all, with_warnings
+from flowkit.cli.exits import Exit, after_failures, at_exit
+from flowkit.cli.loading import load_to_run
 from flowkit.cli.running import execute
+from flowkit.ops.stored import location_of
 from flowkit.store import open_store
 
 
@@ -52,9 +52,9 @@ def command(
     """Run flows, or resume their unfinished runs."""
     if settings["name"] and len(paths) > 1:
         raise click.UsageError("--name names one flow's instance. Run the flows one by one.")
-    graphs = load_all(paths, variables, partial(with_warnings, offline=settings["dry_run"]))
-    states = [options.state_of(graph.folder, settings["state"]) for graph in graphs]
-    if settings["standby"] and "none" in states:
+    drafts, graphs = zip(*load_to_run(paths, variables, offline=settings["dry_run"]), strict=True)
+    states = [location_of(settings["state"], graph.folder) for graph in graphs]
+    if settings["standby"] and None in states:
         raise click.UsageError('--standby waits on the flow\'s state, and --state is "none".')
     places = Counter(zip((graph.name for graph in graphs), states, strict=True))
     (name, _), times = places.most_common(1)[0]
@@ -68,4 +68,5 @@ def command(
             )
             for graph, location in zip(graphs, states, strict=True)
         ]
-        return execute(runs, metrics)
+        results = execute(list(zip(runs, drafts, strict=True)), metrics)
+    return after_failures(any(result.dead_letters for result in results))

@@ -5,9 +5,8 @@ import click
 
 from flowkit.cli import options
 from flowkit.cli.logs import log
-from flowkit.cli.stored import opened
-from flowkit.ops.operating import send
-from flowkit.values import from_json
+from flowkit.cli.stored import connected
+from flowkit.values import FlowError, Problem, from_json
 
 
 @click.command("send")
@@ -20,15 +19,19 @@ from flowkit.values import from_json
 def command(path: Path, port: str, text: str, state: str | None, name: str | None) -> None:
     """Hand an event to an input of a flow, running or not.
 
-    JSON is one object, {} by default. With "-" it is read from stdin.
+    JSON is one object, {} by default, or a list of them. With "-" it is read from stdin.
     """
     try:
         event = from_json(sys.stdin.buffer.read().decode("utf-8-sig") if text == "-" else text)
     except ValueError as error:
         advice = """Write an object in single quotes, as in '{"id": 1}'."""
         raise click.BadParameter(f"{str(error).rstrip('.')}. {advice}", param_hint="JSON") from None
-    with opened(path, state, name, create=True) as flow:
-        running = send(flow.draft.check(offline=True), flow.store, flow.name, port, event)
+    if not all(isinstance(each, dict) for each in (event if isinstance(event, list) else [event])):
+        advice = 'an event is a JSON object, such as {"id": 1}.'
+        raise FlowError([Problem(f'cannot send to "{port}"', advice)])
+    with connected(path, state, name) as flow:
+        flow.send(port, event)
+        running = flow.is_running()
     if running:
         log.info('Sent to %s of "%s", which is running.', port, flow.name)
     else:

@@ -6,10 +6,9 @@ from typing import Any
 import click
 
 from flowkit.cli import options
-from flowkit.cli.stored import opened
+from flowkit.cli.stored import connected
 from flowkit.cli.text import bold, columns, counts_text, dim, moment_text, print_json, printable
 from flowkit.cli.ticks import seconds_text, state_text
-from flowkit.ops.operating import status
 from flowkit.values import to_text
 
 
@@ -20,8 +19,8 @@ from flowkit.values import to_text
 @options.as_json
 def command(path: Path, state: str | None, name: str | None, as_json: bool) -> None:
     """Show how a flow stands, whether or not it is running."""
-    with opened(path, state, name) as flow:
-        facts = status(flow.draft.check(offline=True), flow.store, flow.name)
+    with connected(path, state, name) as flow:
+        facts = flow.status()
     if as_json:
         print_json(facts)
     else:
@@ -31,7 +30,14 @@ def command(path: Path, state: str | None, name: str | None, as_json: bool) -> N
 def _lines(facts: dict[str, Any]) -> Iterator[str]:
     paused = ", " + click.style("paused", fg="yellow") if facts["paused"] else ""
     yield f"{bold(facts['name'])}: {_standing(facts)}{paused}"
-    keys = ["state", "started", "checkpoint", "dead_letters", *["mail"] * bool(facts["mail"])]
+    keys = [
+        "error",
+        "state",
+        "started",
+        "checkpoint",
+        "dead_letters",
+        *["mail"] * bool(facts["mail"]),
+    ]
     yield from columns([*_tick_rows(facts), *_rows({key: facts[key] for key in keys})])
     if units := facts["units"]:
         yield ""
@@ -44,6 +50,8 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
 def _standing(facts: dict[str, Any]) -> str:
     if facts["running"]:
         return click.style("running", fg="green")
+    if facts.get("error"):
+        return click.style("stopped on an error", fg="red")
     if facts["finished"]:
         return "finished"
     if facts["checkpoint"]:

@@ -4,8 +4,7 @@ import click
 
 from flowkit.cli import options
 from flowkit.cli.logs import log
-from flowkit.cli.stored import opened
-from flowkit.ops.operating import trigger
+from flowkit.cli.stored import connected
 
 
 @click.command("trigger")
@@ -19,9 +18,9 @@ def command(path: Path, unit: str | None, state: str | None, name: str | None) -
 
     Its schedule and its counter stay as they are. UNIT is needed if the flow has several.
     """
-    with opened(path, state, name, create=True) as flow:
-        unit = trigger(flow.draft.check(offline=True), flow.store, flow.name, unit)
-        running = flow.store.running(flow.name)
+    with connected(path, state, name) as flow:
+        unit = flow.trigger(unit)
+        running = flow.is_running()
     if running:
         log.info('Triggered %s of "%s", which is running.', unit, flow.name)
     else:

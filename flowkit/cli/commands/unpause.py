@@ -4,8 +4,7 @@ import click
 
 from flowkit.cli import options
 from flowkit.cli.logs import log
-from flowkit.cli.stored import opened
-from flowkit.ops.operating import unpause
+from flowkit.cli.stored import connected
 
 
 @click.command("unpause")
@@ -18,6 +17,6 @@ def command(path: Path, state: str | None, name: str | None) -> None:
 
     Each schedule's catch_up says which of the ticks that it missed are emitted.
     """
-    with opened(path, state, name) as flow:
-        changed = unpause(flow.store, flow.name)
+    with connected(path, state, name) as flow:
+        changed = flow.unpause()
     log.info('Unpaused "%s".' if changed else '"%s" is not paused.', flow.name)

@@ -16,7 +16,7 @@ _SECONDS_BETWEEN_TRIES = 0.5
 
 
 async def take_lease(
-    mode: Mode, told_to_stop: Callable[[], bool]
+    mode: Mode, on_standby: Callable[[], None], told_to_stop: Callable[[], bool]
 ) -> tuple[Lease | None, StoodBy | None]:
     """Gives no lease if this invocation is to do nothing, and says whether it had to wait."""
     stood_by = None
@@ -31,6 +31,7 @@ async def take_lease(
         if not stood_by:
             stood_by = StoodBy(await asyncio.to_thread(last_ended_run, mode.store, mode.name))
             log.info('Another process is running "%s". Standing by.', mode.name)
+            on_standby()
         await asyncio.sleep(_SECONDS_BETWEEN_TRIES)
         if told_to_stop():
             break

@@ -7,18 +7,19 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
+from flowkit.engine.control.messages import EVENTS_AT_ONCE, event_messages
 from flowkit.engine.dispatch import Dispatcher
 from flowkit.engine.node import Node
 from flowkit.model.graph import Endpoint
 from flowkit.model.protocols import Scheduled
+from flowkit.store import Checkpoint
 from flowkit.values import Event, RunError
-
-_EVENTS_AT_ONCE = 1024
 
 
 class _Sent(NamedTuple):
     target: Endpoint
     events: list[Event]
+    durable: bool
 
 
 class ThreadQueue:
@@ -27,24 +28,47 @@ class ThreadQueue:
         self._items: deque[_Sent | Callable[[], object]] = deque()
         self._lock = threading.RLock()  # a signal handler may post while it is held
         self._unread_events = 0
+        self._published: list[tuple[str, bytes]] = []
         self._closed = self._woken = False
         self.loop: asyncio.AbstractEventLoop | None = None
         self.held_open = flow.mode.held_open
         """Whether more events are expected, so that the run may not finish."""
+        flow.work.checkpoints.on_snapshot.append(self._snapshot)
 
     # From any thread
 
-    def send(self, target: Endpoint, events: list[Event]) -> None:
+    def send(self, target: Endpoint, events: list[Event], durable: bool = False) -> None:
+        """`durable` events are part of the next checkpoint, whether or not they have been read."""
         with self._lock:
             if self._closed:
-                raise RunError(f'"{self._flow.mode.name}" has ended, so it takes no events.')
+                raise self._ended()
             self._unread_events += len(events)
             last = self._items[-1] if self._items else None
-            if type(last) is _Sent and last.target == target and len(last.events) < _EVENTS_AT_ONCE:
+            if (
+                type(last) is _Sent
+                and last.target == target
+                and last.durable is durable
+                and len(last.events) < EVENTS_AT_ONCE
+            ):
                 last.events.extend(events)
                 return
-            self._items.append(_Sent(target, list(events)))
+            self._items.append(_Sent(target, list(events), durable))
         self._wake()
+
+    def publish(self, messages: list[tuple[str, bytes]]) -> None:
+        """Have the next checkpoint write messages, each a topic and a body."""
+        with self._lock:
+            if self._closed:
+                raise self._ended()
+            if not self._published:
+                self.post(self._request_checkpoint)
+            self._published += messages
+
+    def _request_checkpoint(self) -> None:
+        self._flow.work.checkpoints.requested = True
+
+    def _ended(self) -> RunError:
+        return RunError(f'"{self._flow.mode.name}" has ended, so it takes no events.')
 
     def post(self, action: Callable[[], object]) -> None:
         with self._lock:
@@ -69,7 +93,8 @@ class ThreadQueue:
     def read(self, *, stopping: bool) -> bool:
         """Act on the items in order, and say whether there were any.
 
-        Events wait for room as a source does, but not when the run is about to stop.
+        Events wait for room as a source does, but not when the run is about to stop. Nor do
+        durable ones, which every checkpoint would have to store again.
         """
         self._woken, acted = False, False
         for _ in range(len(self._items)):
@@ -77,7 +102,7 @@ class ThreadQueue:
             if not isinstance(item, _Sent):
                 self._items.popleft()
                 item()
-            elif stopping or _takes_input(self._flow.nodes[item.target.unit]):
+            elif stopping or item.durable or takes_input(self._flow.nodes[item.target.unit]):
                 self._deliver(item)
             else:
                 break
@@ -89,7 +114,20 @@ class ThreadQueue:
             self._items.popleft()
             self._unread_events -= len(first.events)
         self._flow.nodes[first.target.unit].fed_from_outside = self.held_open
-        self._flow.inject(*first)
+        self._flow.inject(first.target, first.events)
+
+    def _snapshot(self, checkpoint: Checkpoint) -> None:
+        """A checkpoint may have the end of a call, so it must have all that the call has sent."""
+        name = self._flow.mode.name
+        with self._lock:
+            checkpoint.messages += self._published
+            self._published = []
+            self._flow.work.checkpoints.record.unread = [
+                message
+                for item in list(self._items)
+                if type(item) is _Sent and item.durable
+                for message in event_messages(name, str(item.target), item.events)
+            ]
 
     def end_input(self) -> None:
         self.held_open = False
@@ -103,7 +141,14 @@ class ThreadQueue:
             return self._closed
 
 
-def _takes_input(node: Node) -> bool:
+def takes_input(node: Node) -> bool:
     """A source emits only when there is room, so its input, such as `stop`, need not wait."""
     is_source = "pull" in node.hooks or isinstance(node.unit, Scheduled)
     return not node.full and (is_source or node.has_room())
+
+
+def is_an_entrance(node: Node) -> bool:
+    """Whether only `send` can give the unit anything to do."""
+    graph, autostarts = node.work.graph, getattr(node.unit, "autostart", False)
+    is_fed = graph.arriving[node.name] or node.name in graph.alert_branch
+    return bool(node.unit.input_ports()) and not (autostarts or is_fed)

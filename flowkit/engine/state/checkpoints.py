@@ -52,6 +52,8 @@ class Checkpoints:
         self.unsaved: dict[Participant, None] = {}
         self.before_commit: list[Work] = []
         self.after_commit: list[Work] = []
+        self.on_snapshot: list[Callable[[Checkpoint], None]] = []
+        """What adds to every checkpoint, after the units have."""
         self.requested = False
         self.cost = 0.0
         """The seconds that the last snapshot took."""
@@ -100,6 +102,8 @@ class Checkpoints:
         checkpoint, self.next = self.next, Checkpoint(b"")
         for participant in participants:
             participant.snapshot(checkpoint)
+        for add in self.on_snapshot:
+            add(checkpoint)
         self.unsaved.clear()
         if not self._mode.replay:
             self.record.flow_time = self._mode.clock.flow_time()

@@ -3,13 +3,17 @@
 Whoever launched a killed run cannot know that it finished, and launches it again. That must not
 start a new run. So a finished run's record says that an exit is awaited, and the launcher's last
 act is to confirm it. The confirmation is a message, since the lease has been let go by then.
+
+An invocation that cannot go on leaves its reason as a message too, until the next one has started.
 """
 
+from contextlib import suppress
+
 from flowkit.engine.state.format import Record
-from flowkit.store import Checkpoint, Store
+from flowkit.store import Checkpoint, Store, StoreError
 from flowkit.values import pack, unpack
 
-_MOST_CONFIRMATIONS = 1000
+_MOST_MESSAGES = 1000
 
 
 def confirm_exit(store: Store, name: str, exit_id: str) -> None:
@@ -19,14 +23,13 @@ def confirm_exit(store: Store, name: str, exit_id: str) -> None:
 def exit_is_unconfirmed(store: Store, name: str, record: Record) -> bool:
     if not (record.finished and record.exit_id):
         return False
-    confirmed = store.messages(_topic_of(name), 0, _MOST_CONFIRMATIONS)
+    confirmed = store.messages(_topic_of(name), 0, _MOST_MESSAGES)
     return all(unpack(message.body) != record.exit_id for message in confirmed)
 
 
 def forget_exits(store: Store, name: str, checkpoint: Checkpoint) -> None:
     """Have the checkpoint that replaces a finished run's record delete its confirmation."""
-    if confirmed := store.messages(_topic_of(name), 0, _MOST_CONFIRMATIONS):
-        checkpoint.consumed.append((_topic_of(name), confirmed[-1].id))
+    _forget(store, _topic_of(name), checkpoint)
 
 
 def last_ended_run(store: Store, name: str) -> int | None:
@@ -34,6 +37,30 @@ def last_ended_run(store: Store, name: str) -> int | None:
     record = Record.load(store, name)
     ended = record and record.finished and not exit_is_unconfirmed(store, name, record)
     return record.started if record and ended else None
+
+
+def record_failure(store: Store, name: str, reason: str) -> None:
+    with suppress(StoreError):  # the reason is raised as well
+        store.post(_failures_of(name), pack(reason))
+
+
+def last_failure(store: Store, name: str) -> str | None:
+    """Why the flow's last invocation could not go on, if it could not."""
+    failures = store.messages(_failures_of(name), 0, _MOST_MESSAGES)
+    return unpack(failures[-1].body) if failures else None
+
+
+def forget_failures(store: Store, name: str, checkpoint: Checkpoint) -> None:
+    _forget(store, _failures_of(name), checkpoint)
+
+
+def _forget(store: Store, topic: str, checkpoint: Checkpoint) -> None:
+    if found := store.messages(topic, 0, _MOST_MESSAGES):
+        checkpoint.consumed.append((topic, found[-1].id))
+
+
+def _failures_of(name: str) -> str:
+    return f"@@failure:{name}"
 
 
 def _topic_of(name: str) -> str:

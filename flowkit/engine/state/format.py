@@ -52,6 +52,10 @@ class Record:
     """The format of this flow's rows. The flows of one store are migrated one by one."""
     exit_id: str = ""
     """Once finished, what the launcher posts to confirm that it exited: see `exits`."""
+    invocation: str = ""
+    """The id of the invocation that wrote this, to which other processes address requests."""
+    unread: list[tuple[str, bytes]] = field(default_factory=list)
+    """What the flow had sent itself and not yet delivered, as messages for a resume to post."""
 
     @classmethod
     def begin(cls, graph: Graph, now: int) -> "Record":

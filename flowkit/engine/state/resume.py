@@ -1,6 +1,7 @@
 """Decides whether a stored run is resumed, begun anew or refused, and loads its state."""
 
 import logging
+import os
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
@@ -9,9 +10,10 @@ from typing import Any, NamedTuple
 from flowkit.engine.clock import SECOND
 from flowkit.engine.mode import Mode
 from flowkit.engine.state.edits import costly_edits, edit_of, state_settings
-from flowkit.engine.state.exits import exit_is_unconfirmed, forget_exits
+from flowkit.engine.state.exits import exit_is_unconfirmed, forget_exits, forget_failures
 from flowkit.engine.state.format import SUMMARIES, Record, load_units, type_name
 from flowkit.engine.state.migration import load_version_1, rewritten_letters
+from flowkit.engine.state.outline import save_outline
 from flowkit.engine.state.timers import TIMERS
 from flowkit.engine.state.unit_state import LASTING, Summary, UnitState
 from flowkit.model.graph import Graph
@@ -75,6 +77,12 @@ def find_start(
     start = _find_start(graph, mode, small_only, stood_by)
     if start.previous is None:
         forget_exits(mode.store, mode.name, start.first_checkpoint)
+    else:
+        start.first_checkpoint.messages += start.previous.unread
+    start.record.invocation = os.urandom(8).hex()
+    forget_failures(mode.store, mode.name, start.first_checkpoint)
+    if not (mode.replay or mode.backfill):
+        save_outline(graph, start.first_checkpoint)
     for name, unit in graph.units.items():
         if name not in start.units:
             start.units[name] = UnitState(name, Summary(type_name(unit)), graph, mode)

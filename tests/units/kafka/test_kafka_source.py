@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 
 import pytest
 
+import flowkit
 from flowkit import Call, FlowError, RunError, Unit
-from flowkit.ops.operating import pause, unpause
 from flowkit.store import open_store
 from flowkit_units import Dedupe, Delay, Join, KafkaSource, Lookup, Reducer, Sink, Split, Window
 from tests.kafka_broker import QUICK_GROUP, KafkaBroker, unless_the_mock_froze
@@ -559,7 +559,7 @@ def test_a_paused_flow_keeps_its_place(broker, tmp_path):
     write_numbers(broker, range(3, 6))
     with open_store(str(state)) as store:
         [name] = store.flows()
-        pause(store, name)
+        flowkit.connect(name, state=state).pause()
         assert read_due(source(broker), state) == []
-        unpause(store, name)
+        flowkit.connect(name, state=state).unpause()
     assert numbers_in(read_due(source(broker), state)) == [3, 4, 5]

@@ -1,7 +1,6 @@
 from collections.abc import Iterable
 
-from flowkit import Event, Publishes, TemplatedText, Unit
-from flowkit_units.flows.topics import topic_problems
+from flowkit import Event, Publishes, TemplatedText, Unit, topic_problems
 
 
 class Publish(Unit, Publishes):

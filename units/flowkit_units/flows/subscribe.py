@@ -3,8 +3,7 @@ import logging
 from collections.abc import Iterable
 from typing import Annotated
 
-from flowkit import Event, FieldName, MakesFields, Unit
-from flowkit_units.flows.topics import topic_problems
+from flowkit import Event, FieldName, MakesFields, Unit, topic_problems
 from flowkit_units.lists import listed
 
 _SECONDS_BETWEEN_LOOKS = 0.25

@@ -1,0 +1,92 @@
+"""What a live run stores about its flow, for processes that know the flow only by its name.
+
+The outline has each unit's type and inputs, and the settings of the schedules. No other unit's
+settings are stored, since they may hold credentials, and reading it imports no code of the user's.
+"""
+
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any, ClassVar
+
+from flowkit.engine.state.format import noticing_damage, type_name
+from flowkit.expressions import Variables
+from flowkit.model.graph import Graph
+from flowkit.model.limits import Limits
+from flowkit.model.protocols import Scheduled
+from flowkit.model.registry import registered_units, unit_class
+from flowkit.model.settings import settings_of
+from flowkit.model.unit import Unit
+from flowkit.store import Checkpoint, Store
+from flowkit.values import Event, RunError, check_storable
+
+_KEY = b"@outline"
+
+
+class _Stub(Unit):
+    """Stands for a unit whose code is not at hand."""
+
+    inputs: ClassVar[tuple[str, ...]] = ()
+
+    def input_ports(self) -> tuple[str, ...]:
+        return self.inputs
+
+
+class _ScheduleStub(_Stub, Scheduled):
+    def next_due(self) -> None:
+        return None
+
+    def trigger_problem(self) -> None:
+        """The running flow checks it."""
+
+    @classmethod
+    def ticks_in(cls, *_: Any, **__: Any) -> Iterator[tuple[datetime, Event]]:
+        raise RunError(f"The ticks of a {cls.__name__} need its code. Connect with the flow.")
+
+
+def save_outline(graph: Graph, checkpoint: Checkpoint) -> None:
+    units = {
+        name: [type_name(unit), unit.input_ports(), _schedule_of(unit)]
+        for name, unit in graph.units.items()
+    }
+    checkpoint.index[_KEY] = graph.variables.pack([units, graph.limits.history])
+
+
+def _schedule_of(unit: Unit) -> list[Any] | None:
+    """The names of a schedule's classes, and its settings."""
+    if not isinstance(unit, Scheduled):
+        return None
+    cls: type = type(unit)
+    settings = {name: _storable(getattr(unit, name)) for name in settings_of(cls)}
+    return [[f"{base.__module__}:{base.__name__}" for base in cls.__mro__], settings]
+
+
+def _storable(setting: Any) -> Any:
+    try:
+        check_storable(setting)
+    except ValueError:
+        return str(setting)
+    return setting
+
+
+def load_outline(store: Store, name: str) -> Graph | None:
+    """The flow as it last ran, with stubs for all but its schedules, and without links."""
+    if (stored := store.index(name).get(_KEY)) is None:
+        return None
+    variables = Variables(stub_secrets=True)
+    with noticing_damage(store):
+        outlines, history = variables.unpack(stored)
+    units = {unit: _rebuilt(*outline) for unit, outline in outlines.items()}
+    return Graph(name, Path.cwd(), units, [], None, variables, {}, Limits(history=history))
+
+
+def _rebuilt(type_: str, inputs: list[str], schedule: list[Any] | None) -> Unit:
+    classes, settings = schedule or ((), {})
+    base: type = _ScheduleStub if schedule else _Stub
+    for each in classes:
+        short = each.partition(":")[2]
+        if short in registered_units() and each.startswith(f"{unit_class(short).__module__}:"):
+            base = unit_class(short)
+            break
+    unit: Unit = type(type_, (base,), {"inputs": tuple(inputs)})(**settings)
+    return unit
