@@ -14,7 +14,7 @@ from flowkit.engine.mode import Mode
 from flowkit.engine.state.checkpoints import Checkpoints
 from flowkit.engine.state.format import SUMMARIES, type_name
 from flowkit.engine.state.ledger import Ledger
-from flowkit.engine.state.queue import Codec, DurableQueue
+from flowkit.engine.state.queue import Backlog, Codec, DurableQueue
 from flowkit.engine.state.unit_state import Summary, UnitState
 from flowkit.model.graph import Graph
 from flowkit.model.hooks import defines, methods
@@ -197,7 +197,7 @@ class Node:
         self.due: int | None = None
         """When the first of the alarms that keep the run going fires."""
         self.calls: Calls | None = None
-        self.queues: list[DurableQueue[Any]] = []
+        self.queues: list[Backlog] = []
         """Its queues that hold events."""
         self.timed_holds: list[tuple[Callable[[], Span | None], bool]] = []
         """What it holds until a known time, and whether it may release that in another order."""
@@ -296,7 +296,7 @@ class Node:
         if not self.wants_pull:
             return None
         held = next(filter(None, self.queues), None)
-        return held.entries[0][0].time if held else self.state.summary.wake_time
+        return next(iter(held.entries))[0].time if held else self.state.summary.wake_time
 
     @property
     def has_backlog(self) -> bool:

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 
-from flowkit.model.kinds import Duration, Loaded
+from flowkit.model.kinds import Duration, FieldName, Loaded
 from flowkit.model.limits import Positive
 from flowkit.model.unit import Unit
 from flowkit.values import Event, duration
@@ -56,11 +56,16 @@ class Call(Unit):
     """A unit with the one input `in`, whose work takes time and may fail.
 
     An event stays in the checkpoint until its outcome is delivered, so after a crash an attempt
-    may be made again. Outcomes are delivered in the order in which the events came.
+    may be made again. Outcomes are delivered in the order that `ordered` asks for.
     """
 
     concurrency: Positive = 1
-    """How many calls may be under way at once. Results keep the order of their events."""
+    """How many calls may be under way at once."""
+    ordered: bool | FieldName | list[FieldName] = True
+    """Which results keep the order of their events: all, none, or those that agree in these fields.
+
+    Unless it is true, a call that waits for a retry holds back only the events with its values.
+    """
     timeout: Duration | None = None
     """How long one attempt, or one page of it, may take."""
     rate_limit: str | float | None = None
@@ -86,9 +91,10 @@ class Call(Unit):
         """Wrap the generator that `perform` has returned, or the one that stubs it in a test."""
         return batches
 
-    def one_at_a_time(self) -> bool:
-        """Whether a call depends on the one before it, and so waits until that is delivered."""
-        return False
+    def order_by(self) -> bool | list[str]:
+        """`ordered`, for the engine. Of the events that agree in a list's fields, as all do in an
+        empty list, each is called only when the one before it has been delivered."""
+        return [self.ordered] if isinstance(self.ordered, str) else self.ordered
 
     async def perform_batch(self, events: list[Event]) -> Mapping[int, Exception]:
         """Make one attempt for all, and return why any were rejected, by their index."""
@@ -147,6 +153,8 @@ class Call(Unit):
             self.seconds_between_calls()
         except ValueError as error:
             yield "rate_limit", str(error)
+        if self.ordered == []:
+            yield "ordered", "names no field. Write true, false, or a field's name."
         if self.timeout is not None and not duration(self.timeout):
             yield "timeout", "no call can finish in no time. Write null for no timeout."
 

@@ -94,6 +94,7 @@ class Database(ABC):
     """
 
     driver_error: type[Exception]
+    on_server = False
 
     def __init__(self, name: str, patience: float) -> None:
         self.name = name

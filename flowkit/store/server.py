@@ -69,6 +69,8 @@ def _number(value: float | None) -> str:
 class Server(Database):
     """A database server. The first connection is not retried, since the URL may be wrong."""
 
+    on_server = True
+
     def __init__(self, url: DatabaseUrl, patience: float, lease_seconds: float) -> None:
         super().__init__(url.name, patience)
         self._url = url

@@ -29,6 +29,8 @@ class Store:
         self.in_memory = isinstance(locks, MemoryLocks)
         """Whether it ends with this object, as does the stand-in for a store that is not there."""
         self.outbox = Outbox(self.post_all)
+        self.on_server = database.on_server
+        """Whether a flow's next run may be on another machine."""
         self._database = database
         self._locks = locks
         self._leases: list[Lease] = []

@@ -108,8 +108,8 @@ class Flaky(Call):
 class Plan:
     """A random flow. It prints as its units and links."""
 
-    def __init__(self, seed, *, calls):
-        self.random, self.calls = random.Random(seed), calls
+    def __init__(self, seed, *, calls, ordered=True):
+        self.random, self.calls, self.ordered = random.Random(seed), calls, ordered
         self.units, self.links, self.outputs = {}, [], []
         self.retries = False
         for _ in range(self.random.randint(1, 3)):
@@ -234,9 +234,12 @@ class Plan:
         failures = self.random.randint(0, 2)
         self.retries |= bool(failures)
         numbered = Reducer(initial={"serial": 0}, update={"serial": "serial + 1"})
+        concurrency = self.random.choice([1, 1, 3])
         unit = Flaky(
             failures=failures,
-            concurrency=self.random.choice([1, 1, 3]),
+            ordered=self.ordered,
+            # Calls for several keys that start at one instant may end in any order.
+            concurrency=1 if self.ordered == "k" else concurrency,
             retry={"max_retries": 2, "delay": self.span(5)},
         )
         self.outputs.append(self.add(unit, self.add(numbered, *self.pick())))

@@ -51,7 +51,7 @@ class Incremental(Call, GuardsRecovery):
 
     def warnings(self) -> Iterable[tuple[str, str]]:
         yield from super().warnings()
-        if self.cursor and self.concurrency > 1:
+        if self.concurrency > 1 and self.order_by() == []:
             yield "concurrency", 'has no effect, since calls with a "cursor" go one at a time.'
 
     def open(self) -> None:
@@ -61,8 +61,14 @@ class Incremental(Call, GuardsRecovery):
             self._next = self.ctx.table("next_cursor", list)
             self._key_of = key_function(self.cursor_key)
 
-    def one_at_a_time(self) -> bool:
-        return bool(self.cursor)
+    def order_by(self) -> bool | list[str]:
+        """Calls that share a cursor go one at a time, whatever `ordered` says."""
+        asked, own = super().order_by(), listed(self.cursor_key)
+        if not self.cursor:
+            return asked
+        if isinstance(asked, bool):
+            return [] if asked else own
+        return [name for name in asked if name in own]
 
     def given_cursor(self, event: Event) -> Event:
         """The field that the call's parameters and templates have besides the event's own."""
@@ -78,10 +84,8 @@ class Incremental(Call, GuardsRecovery):
         """React to an attempt whose rows, of which there were this many, had all been seen."""
 
     def streamed(self, event: Event, count: int) -> None:
-        for key in list(self._next) if self.cursor else ():
-            position = self._next.pop(key)
-            if key == self._key(event):
-                self._positions.put(key, position)
+        if self.cursor and (key := self._key(event)) in self._next:
+            self._positions.put(key, self._next.pop(key))
 
     def status(self) -> Event:
         if self.cursor_key:

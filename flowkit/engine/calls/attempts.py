@@ -35,6 +35,12 @@ class Attempts:
         self._unit, self._waiting, self._spool_folder = unit, waiting, spool_folder
         self._timeout = unit.seconds_per_attempt()
         self._spacing = round(unit.seconds_between_calls() * SECOND)
+        order_by = unit.order_by()
+        self._pauses_all = isinstance(order_by, bool)
+        """Calls with other values may go to other servers, so they ignore a `retry_after`."""
+        self._turns = None if order_by is True else asyncio.Semaphore(unit.concurrency)
+        self.pausing = 0
+        """How many attempts have lent their slot out while they wait to repeat a request."""
         self.paused_until = 0
         self.next_start = 0
         """The real time before which no request may start."""
@@ -50,7 +56,11 @@ class Attempts:
         current_slot.set(slot)
         began = self._clock.real_time()
         try:
-            outcome = await self._outcome(slot)
+            if self._turns is None:
+                outcome = await self._outcome(slot)
+            else:
+                async with self._turns:
+                    outcome = await self._outcome(slot)
         except asyncio.CancelledError:
             if slot.given_up:
                 raise
@@ -79,29 +89,43 @@ class Attempts:
                 streak.end()
         outcome = await self._timed(unit.perform(call.events[0]))
         if isinstance(outcome, AsyncGenerator):
-            return await self._spooled(unit.filtered(call.events[0], outcome), call.passed_on)
+            return await self._spooled(unit.filtered(call.events[0], outcome))
         return outcome
 
     def _failed(self, call: PendingCall, error: Exception) -> None:
         retry, permanent = self._unit.retry, isinstance(error, RunError)
+        asked = 0
         if isinstance(error, CallError):
-            permanent = error.permanent
-            self._pause(error.retry_after)
+            permanent, asked = error.permanent, self._pause(error.retry_after)
         call.attempts += 1
         if permanent or call.attempts > retry.max_retries:
             call.phase, call.outcome = Phase.FAILED, error
         else:
-            wait = round(retry.seconds_before(call.attempts) * SECOND)
+            wait = max(asked, round(retry.seconds_before(call.attempts) * SECOND))
             call.seconds += max(wait, self.paused_until - self._clock.real_time()) / SECOND
             call.phase, call.not_before = Phase.WAITING, self._clock.real_time() + wait
 
-    def _pause(self, length: timedelta | None) -> None:
-        """Hold every request back, as a server may ask."""
-        if length:
-            seconds = min(length, duration(self._unit.retry.max_delay)).total_seconds()
-            until = self._clock.real_time() + round(seconds * SECOND)
-            self.paused_until = max(self.paused_until, until)
-            self.next_start = max(self.next_start, until)
+    def _pause(self, length: timedelta | None) -> int:
+        """Hold requests back, as a server may ask, and return for how many microseconds."""
+        if not length:
+            return 0
+        wait = round(min(length, duration(self._unit.retry.max_delay)).total_seconds() * SECOND)
+        if self._pauses_all:
+            self.paused_until = max(self.paused_until, self._clock.real_time() + wait)
+            self.next_start = max(self.next_start, self.paused_until)
+        return wait
+
+    async def _before_next_request(self, pause: timedelta | None) -> None:
+        clock, wait = self._clock, self._pause(pause)
+        if wait and self._turns:
+            self._turns.release()
+            self.pausing += 1
+            self._work.nudge()
+            await clock.sleep(wait)
+            self.pausing -= 1
+            await self._turns.acquire()
+        now = clock.real_time()
+        await clock.sleep(self.book(now) - now)
 
     async def _timed(self, work: Awaitable[Any], extra: float = 0) -> Any:
         if self._timeout is None:
@@ -115,20 +139,15 @@ class Attempts:
                 raise TimeoutError(f"timed out after {self._timeout:g} s") from None
             raise
 
-    async def _spooled(self, batches: Batches, drop: int) -> Spool:
-        clock, spool = self._clock, Spool(count=drop)
+    async def _spooled(self, batches: Batches) -> Spool:
+        spool = Spool()
         try:
             async with aclosing(batches):
                 while (events := await self._timed(anext(batches, False))) is not False:
-                    if not isinstance(events, list):
-                        self._pause(events)
-                        now = clock.real_time()
-                        await clock.sleep(self.book(now) - now)
+                    if isinstance(events, list):
+                        spool.add(events, self._spool_folder(), self._work.graph.variables.pack)
                     else:
-                        spool.add(
-                            events[drop:], self._spool_folder(), self._work.graph.variables.pack
-                        )
-                        drop = max(0, drop - len(events))
+                        await self._before_next_request(events)
         except BaseException:
             spool.delete()
             raise

@@ -1,5 +1,6 @@
 """One call: its events, its attempts so far, and its stored form."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
@@ -24,7 +25,7 @@ class Phase(Enum):
 
 
 _UNDER_WAY = (Phase.WAITING, Phase.RUNNING)
-_COUNTERS = ("attempts", "not_before", "passed_on", "seconds")
+_COUNTERS = ("attempts", "not_before", "passed_on", "seconds", "free_at")
 """Stored only if they are not 0, as most are."""
 
 
@@ -43,6 +44,14 @@ class PendingCall:
     awaits_retry: bool = False
     seconds: float = 0
     """What its attempts, and the waits between them, would have added to flow time if live."""
+    number: int = 0
+    """Its place in the order in which the unit's calls came."""
+    keys: tuple[Hashable, ...] = ()
+    """The distinct values that its events have in the fields of `ordered`."""
+    blocked_by: int = 0
+    """For how many of those keys an earlier call has yet to leave."""
+    free_at: int = 0
+    """For a missed call, the flow time at which the last of those left."""
 
     @property
     def finished(self) -> bool:
@@ -53,15 +62,14 @@ class PendingCall:
         row = {"events": self.events, "runs": [(x.stored(), count) for x, count in self.runs]}
         row |= {name: value for name in _COUNTERS if (value := getattr(self, name))}
         if isinstance(spool := self.outcome, Spool) and spool.path:
-            row["spool"] = [str(spool.path), spool.offset, spool.count]
+            row["spool"] = [str(spool.path), spool.offset, spool.count, spool.size, spool.copied]
         return row
 
     @classmethod
     def restored(cls, row: dict[str, Any]) -> "PendingCall":
         runs = [(Origin.restored(origin), count) for origin, count in row["runs"]]
         call = cls(row["events"], runs, **{name: row[name] for name in _COUNTERS if name in row})
-        path, offset, count = row.get("spool", ("", 0, 0))
-        # On another machine the spool is gone: the call is made again, and `passed_on` are dropped.
-        if path and Path(path).exists():
-            call.phase, call.outcome = Phase.SUCCEEDED, Spool(Path(path), offset, count)
+        if "spool" in row:
+            path, *numbers = row["spool"]
+            call.phase, call.outcome = Phase.SUCCEEDED, Spool(Path(path), *numbers)
         return call

@@ -1,11 +1,14 @@
 """A calling unit's slots, one for each call under way, and the calls that wait for one."""
 
 import asyncio
+import heapq
 import threading
 import time
+from bisect import insort
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any
 
 from flowkit.engine.calls.pending import PendingCall, Phase
@@ -26,9 +29,28 @@ class WaitQueue:
 
     def __init__(self) -> None:
         self.calls: deque[PendingCall] = deque()
+        """Those that may start, oldest first."""
+        self.retries: list[tuple[int, int, PendingCall]] = []
+        """A heap of those that have given up their slot until a retry, by its real time."""
+        self.ended: deque[PendingCall] = deque(maxlen=0)
+        """Calls as they end. It keeps none, unless outcomes leave in that order."""
         self.lock = threading.Lock()
         self.moving = True
         """Whether streaks may take calls."""
+
+    def insert(self, call: PendingCall) -> None:
+        with self.lock:
+            insort(self.calls, call, key=attrgetter("number"))
+
+    def add_retry(self, call: PendingCall) -> None:
+        heapq.heappush(self.retries, (call.not_before, call.number, call))
+
+    def pop_retry(self) -> PendingCall:
+        return heapq.heappop(self.retries)[-1]
+
+    def discard(self, calls: set[PendingCall]) -> None:
+        self.calls = deque(call for call in self.calls if call not in calls)
+        self.retries = sorted(each for each in self.retries if each[-1] not in calls)
 
 
 class Streak:
@@ -57,6 +79,7 @@ class Streak:
             done.outcome = outcome
             # Set the phase last, since the engine's thread reads it without the lock.
             done.phase = Phase.HANDED_IN
+            waiting.ended.append(done)
         return following.events[0]
 
     def end(self) -> None:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,14 +15,19 @@ _EVENTS_IN_MEMORY = 1024
 _LENGTH_BYTES = 8
 
 
+@dataclass(eq=False)
 class Spool:
     """Batches, in memory while they are few and otherwise in a file."""
 
-    def __init__(self, path: Path | None = None, offset: int = 0, count: int = 0) -> None:
-        self.path = path
-        self.offset = offset
-        self.count = count
-        self.held: list[Event] = []
+    path: Path | None = None
+    offset: int = 0
+    """Where the next batch starts in the file."""
+    count: int = 0
+    size: int = 0
+    """The length of the file."""
+    copied: int = 0
+    """Up to where the store has the batches that are yet to leave: see `spool_copies`."""
+    held: list[Event] = field(default_factory=list)
 
     def add(self, events: list[Event], folder: Path, encode: Callable[[Any], bytes]) -> None:
         self.held += events
@@ -36,19 +42,31 @@ class Spool:
                 advice = "Make room or mend the folder, and run again."
                 raise RunError(f"Cannot spool to {folder}: {error.strerror}. {advice}") from error
 
-    def take(self, decode: Callable[[bytes], Any]) -> list[Event]:
-        """The next batch, or an empty one at the end."""
+    def take(
+        self, decode: Callable[[bytes], list[Event]], copy: Callable[["Spool"], bytes]
+    ) -> list[Event]:
+        """The next batch, or an empty one at the end. `copy` gives it if the file is gone."""
         if self.path is None:
             events, self.held = self.held, []
             return events
+        if self.offset >= self.size:
+            return []
+        data = self.read(self.offset)[0] if self.is_on_disk() else copy(self)
+        self.offset += _LENGTH_BYTES + len(data)
+        return decode(data)
+
+    def read(self, offset: int) -> tuple[bytes, int]:
+        """The batch at an offset of the file, and the offset of the next."""
+        assert self.path
         with self.path.open("rb") as file:
-            file.seek(self.offset)
-            data = file.read(int.from_bytes(file.read(_LENGTH_BYTES)))
-            self.offset = file.tell()
-        return decode(data) if data else []
+            file.seek(offset)
+            return file.read(int.from_bytes(file.read(_LENGTH_BYTES))), file.tell()
+
+    def is_on_disk(self) -> bool:
+        return bool(self.path and self.path.exists() and self.path.stat().st_size >= self.size)
 
     def sync(self) -> None:
-        if self.path:
+        if self.path and self.is_on_disk():
             with self.path.open("ab") as file:
                 os.fsync(file.fileno())
 
@@ -63,7 +81,7 @@ class Spool:
             self.path.touch(0o600, exist_ok=False)
         with self.path.open("ab") as file:
             for data in batches:
-                file.write(len(data).to_bytes(_LENGTH_BYTES) + data)
+                self.size += file.write(len(data).to_bytes(_LENGTH_BYTES) + data)
 
 
 class SpoolFolder:

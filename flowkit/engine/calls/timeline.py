@@ -11,10 +11,10 @@ _MOST_WAITS = 64
 
 
 class Timeline:
-    """Takes calls in order. Each waits for a slot, takes its time, and overtakes no earlier one."""
+    """Takes calls as they leave. Each waits for a slot, takes its time, and overtakes none."""
 
-    def __init__(self, slots: int, stored: list[Any]) -> None:
-        self._slots = slots
+    def __init__(self, slots: int, retries_keep_slots: bool, stored: list[Any]) -> None:
+        self._slots, self._retries_keep_slots = slots, retries_keep_slots
         last_result, ends, waits = stored or [EARLIEST, [], []]
         self._last_result: int = last_result
         self._ends: list[int] = list(ends)
@@ -38,7 +38,7 @@ class Timeline:
         if arrived < time:
             self._waits.append([arrived, time])
             if len(self._waits) > _MOST_WAITS:
-                self._waits[:2] = [[self._waits[0][0], self._waits[1][1]]]
+                self._waits[:2] = [[min(self._waits[:2])[0], self._waits[1][1]]]
 
     def was_waiting_at(self, time: int) -> bool:
         return any(arrived <= time < left for arrived, left in self._waits)
@@ -47,8 +47,17 @@ class Timeline:
         return [self._last_result, list(self._ends), list(self._waits)] if self._ends else []
 
     def end_of(self, call: PendingCall) -> int | None:
+        end = self.own_end(call)
+        # Calls that left during this one's retries did not keep it from starting.
+        overtaken = call.attempts and not self._retries_keep_slots
+        if end is None or overtaken or len(self._ends) < self._slots:
+            return end
+        return max(end, self._ends[0] + round(call.seconds * SECOND))
+
+    @staticmethod
+    def own_end(call: PendingCall) -> int | None:
+        """When a missed call would have ended, had a slot been free."""
         arrived = call.runs[0][0].time
         if arrived is None:
             return None
-        start = arrived if len(self._ends) < self._slots else max(arrived, self._ends[0])
-        return start + round(call.seconds * SECOND)
+        return max(arrived, call.free_at or arrived) + round(call.seconds * SECOND)

@@ -237,12 +237,15 @@ class Agenda:
     def _could_meet(self, earlier: Node, later: Node) -> bool:
         """Whether what `later` emits could get to some unit ahead of what `earlier` still holds.
 
-        Its way ends at a calling unit, whose results are themselves released in order.
+        Its way ends at a calling unit, whose results are themselves released in order. But a
+        watermark waits for all that is queued after unordered calls, so those do not run ahead.
         """
-        nodes = self._work.nodes
+        nodes, after = self._work.nodes, self._graph.downstream(later.name)
+        reorders = later.calls is not None and bool(later.timed_holds)
+        in_step = reorders and any(node.name in after for node in self._completion.watermarks)
 
         def onward(name: str) -> Iterator[str]:
-            if name == later.name or nodes[name].calls is None:
+            if in_step or name == later.name or nodes[name].calls is None:
                 yield from self._onward(name)
 
         ahead = self._graph.downstream(earlier.name) | self._graph.alert_branch

@@ -7,6 +7,7 @@ a kill leaves the flow wholly in one format or wholly in the other.
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 from flowkit.engine.mode import Mode
@@ -15,6 +16,7 @@ from flowkit.engine.state.timers import Timer
 from flowkit.engine.state.unit_state import Summary, UnitState
 from flowkit.expressions import names_a_secret
 from flowkit.model.graph import Graph
+from flowkit.model.state import LATEST
 from flowkit.model.unit import Unit
 from flowkit.store import DeadLetter
 from flowkit.values import RunError
@@ -62,6 +64,8 @@ def migrate(unit: Unit, state: UnitState, tables: OldTables, time: int | None) -
         state.timers("@timers").set(at, Timer(key))
     for call in tables.get("@calls", {}).values():
         call |= {"runs": [[[call["lane"], time], len(call["events"])]], "seconds": 0}
+        if spool := call.get("spool"):  # it gains its size. A lost one must not seem to have ended
+            spool.append(Path(spool[0]).stat().st_size if Path(spool[0]).exists() else LATEST)
     for name, items in ({"@calls": tables.pop("@calls", {})} | tables.pop("@queues", {})).items():
         for number, key in enumerate(sorted(items, key=int)):
             state.table(name).save(number, [[items[key].pop("lane"), time], items[key]])

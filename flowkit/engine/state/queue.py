@@ -1,7 +1,7 @@
 """Items that wait their turn, each with the origin of the event that it was added for."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
@@ -24,6 +24,17 @@ class Owner(Protocol):
 
     def touch(self) -> None:
         """Have the unit take part in the next checkpoint."""
+
+
+class Backlog(Protocol):
+    """Events that wait their turn at a unit, in a queue or in its calls."""
+
+    lanes: Counter[Lane]
+
+    @property
+    def entries(self) -> Iterable[tuple[Origin, Any]]: ...
+    def span(self) -> Span | None: ...
+    def __len__(self) -> int: ...
 
 
 class Codec(NamedTuple):
@@ -98,7 +109,7 @@ class DurableQueue(Generic[V]):
         self._changed.add(self.head + index if index >= 0 else self.tail + index)
         self._owner.touch()
 
-    def unsaved(self) -> dict[int, tuple[Origin, V]]:
+    def _unsaved(self) -> dict[int, tuple[Origin, V]]:
         """The entries that are new or changed since the last checkpoint, by number."""
         head, first_new = self.head, max(self.head, self._stored_until)
         changed = {n: self.entries[n - head] for n in self._changed if head <= n < first_new}
@@ -106,7 +117,7 @@ class DurableQueue(Generic[V]):
         return changed | dict(enumerate(reversed(list(newest_first)), first_new))
 
     def flush(self) -> None:
-        for number, (origin, item) in self.unsaved().items() if self._table.durable else ():
+        for number, (origin, item) in self._unsaved().items() if self._table.durable else ():
             self._table.save(number, [origin.stored(), self._codec.dump(item)])
         if self._table.durable:
             self._stored_until = self.tail

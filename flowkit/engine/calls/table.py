@@ -1,0 +1,83 @@
+"""The calls that a unit holds, numbered as they came, and their place in its state."""
+
+from collections import Counter, OrderedDict
+from collections.abc import Iterator
+
+from flowkit.engine.batch import Lane, Origin
+from flowkit.engine.calls.pending import PendingCall
+from flowkit.engine.node import Node
+from flowkit.model.state import Span
+
+
+class CallTable:
+    """Calls may leave in any order. One is stored only if it is still here at a checkpoint."""
+
+    def __init__(self, node: Node, last_left: int) -> None:
+        self._node, self._table = node, node.state.table("@calls")
+        self.by_number: OrderedDict[int, PendingCall] = OrderedDict()
+        self.lanes: Counter[Lane] = Counter()
+        self.events = 0
+        """How many events the calls have in all."""
+        self.last_left = last_left
+        """The highest number of a call that has left."""
+        self._unsaved: dict[int, PendingCall] = {}
+        for number in sorted(self._table):
+            self._next = number
+            self.add(PendingCall.restored(self._table[number][1]))
+        self._next = max([last_left, *self.by_number]) + 1
+        self._unsaved.clear()
+
+    def add(self, call: PendingCall) -> None:
+        call.number = number = self._next
+        self._next += 1
+        self.by_number[number] = self._unsaved[number] = call
+        self.lanes[call.runs[0][0].lane] += 1
+        self.events += len(call.events)
+
+    def remove(self, call: PendingCall) -> None:
+        number = call.number
+        del self.by_number[number]
+        self._unsaved.pop(number, None)
+        self.lanes[call.runs[0][0].lane] -= 1
+        self.events -= len(call.events)
+        if number > self.last_left:
+            self.last_left = number
+        if number in self._table.entries:
+            self._table.pop(number)
+
+    def save(self, call: PendingCall) -> None:
+        """Have a call stored again, after changing it."""
+        self._unsaved[call.number] = call
+        self._node.touch()
+
+    def take_unsaved(self) -> list[PendingCall]:
+        unsaved, self._unsaved = self._unsaved, {}
+        return list(unsaved.values()) if self._table.durable else []
+
+    def store(self, call: PendingCall) -> None:
+        self._table.save(call.number, [call.runs[0][0].stored(), call.stored()])
+
+    def first(self) -> PendingCall | None:
+        return next(iter(self.by_number.values()), None)
+
+    def last(self) -> PendingCall | None:
+        return next(reversed(self.by_number.values()), None)
+
+    def span(self) -> Span | None:
+        numbers = self.by_number
+        return (next(iter(numbers)), next(reversed(numbers))) if numbers else None
+
+    def overtaken(self) -> Span | None:
+        """The numbers of the calls that are still here although a later one has left."""
+        oldest = next(iter(self.by_number), self.last_left)
+        return (oldest, self.last_left) if oldest < self.last_left else None
+
+    @property
+    def entries(self) -> Iterator[tuple[Origin, PendingCall]]:
+        return ((call.runs[0][0], call) for call in self)
+
+    def __iter__(self) -> Iterator[PendingCall]:
+        return iter(self.by_number.values())
+
+    def __len__(self) -> int:
+        return len(self.by_number)
