@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from flowkit.engine.mode import Result
     from flowkit.expressions import Expression, Parameters, Template, function_name
     from flowkit.flow import Flow
+    from flowkit.model.batches import StoredBatch, WritesOnce
     from flowkit.model.call import Call, CallError, Retry
     from flowkit.model.context import Context, Downstream
     from flowkit.model.kinds import (
@@ -89,7 +90,7 @@ else:
         *("values", "cron", "expressions"),
         *("model.limits", "model.kinds", "model.lines", "model.state"),
         *("model.protocols", "model.recovery", "model.outputs", "model.context", "model.step"),
-        *("model.unit", "model.call", "model.registry", "model.topics"),
+        *("model.unit", "model.batches", "model.call", "model.registry", "model.topics"),
         *("store.address", "engine.mode", "ops.connection", "flow"),
     )
 
@@ -166,6 +167,7 @@ __all__ = [
     "Shard",
     "Stateful",
     "Step",
+    "StoredBatch",
     "Stretch",
     "Summarises",
     "Table",
@@ -179,6 +181,7 @@ __all__ = [
     "Values",
     "VersionedInput",
     "Watermark",
+    "WritesOnce",
     "Zone",
     "check_fits",
     "check_storable",

@@ -95,6 +95,9 @@ class OutputLog(Protocol):
     def gaps(self) -> list[Gap]:
         """Those of all runs, as they were last committed."""
 
+    def queued(self) -> list[Stretch]:
+        """The ticks of which the unit held events at any run's last commit, and not for a retry."""
+
     def had_rows(self, source: str, time: int, series: int) -> bool | None:
         """Whether the unit accepted rows of a tick. None if the history cannot tell."""
 

@@ -67,7 +67,7 @@ class Rig:
         if name == "tables.db":
             with closing(sqlite3.connect(path)) as database:
                 database.row_factory = sqlite3.Row
-                exists = database.execute("SELECT 1 FROM sqlite_master").fetchall()
+                exists = database.execute("SELECT 1 FROM pragma_table_info('rows')").fetchall()
                 return exists and [dict(row) for row in database.execute("SELECT * FROM rows")]
         data = path.read_bytes()
         text = (gzip.decompress(data) if name.endswith(".gz") else data).decode()

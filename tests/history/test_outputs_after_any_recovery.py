@@ -29,7 +29,7 @@ def random_flow(pick):
     return links, units | {name: outputs[name] for name in chosen}, has_parts
 
 
-@pytest.mark.parametrize("seed", [*range(10), 15, 31])
+@pytest.mark.parametrize("seed", [*range(10), 15, 31, 56])
 def test_the_outputs_end_up_as_an_unbroken_run_leaves_them(tmp_path, seed):
     pick = random.Random(seed)
     links, units, has_parts = random_flow(pick)

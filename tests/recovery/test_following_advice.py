@@ -61,7 +61,7 @@ def contents(flow):
         for path in (flow.folder / "out").glob("[!.]*")
         for line in path.read_text().splitlines()
     )
-    for (name,) in flow.select("select name from sqlite_master where type = 'table'"):
+    for (name,) in flow.select("select name from sqlite_master where name in ('Keyed', 'Keyless')"):
         rows.update((name, json.dumps(row)) for row in flow.select(f"select * from {name}"))
     return rows
 

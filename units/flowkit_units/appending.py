@@ -35,7 +35,7 @@ class AppendGuard:
         self._has_told = False
         self._skipped = ctx.table("skipped", bool)
         """The outputs for which this rerun or backfill has skipped ticks."""
-        self._applies = ctx.durable and self.log.guarded and not (ctx.redo and self.log.fresh)
+        self.applies = ctx.durable and self.log.guarded and not (ctx.redo and self.log.fresh)
 
     def start(self, *, is_new_run: bool) -> None:
         redo, log = self._ctx.redo, self.log
@@ -48,7 +48,7 @@ class AppendGuard:
                     "that it had. Start over with --fresh, and --skip the other outputs that have "
                     "those ticks."
                 )
-        if self._applies and redo and redo.kind == "backfill":
+        if self.applies and redo and redo.kind == "backfill":
             # Then the ticks that share a cause are all skipped, or all written.
             edges: dict[str, set[int]] = {}
             ticks = [x for held in log.outputs().values() for x in held if not x.summarised]
@@ -68,7 +68,7 @@ class AppendGuard:
 
     def redo_obstacle(self, redo: Redo, output: str | None) -> str | None:
         """`output` is None if only the rows will tell which outputs they are for."""
-        if not self._applies:
+        if not self.applies:
             return None
         if rival := self.log.rival():
             return f'"{rival}" is writing some of the same ticks now. Wait until it has ended.'
@@ -113,7 +113,7 @@ class AppendGuard:
     @property
     def is_watching(self) -> bool:
         """Whether the rows that are being handled might be skipped or refused."""
-        return self._applies and bool(self._ctx.redo or self.log.is_replayed())
+        return self.applies and bool(self._ctx.redo or self.log.is_replayed())
 
     def verdict(self, output: str, events: Sequence[Event], count: int) -> Verdict | str:
         """What to do with rows of the cause that is being handled. Text is a reason to refuse."""
@@ -176,7 +176,7 @@ class AppendGuard:
         if in_part:
             return (
                 f"{output} has results of some of these ticks, and they cannot be told from those "
-                f"of the others. {self._ways_out(output)}"
+                f"of the others. {self.ways_out(output)}"
             )
         return Verdict.WRITE
 
@@ -199,7 +199,7 @@ class AppendGuard:
             return Verdict.SKIP
         return (
             f"{output} already has the tick of {written_time(new.last)}, which ended well, and "
-            f"would have it twice. {self._ways_out(output)}"
+            f"would have it twice. {self.ways_out(output)}"
         )
 
     def _in_part(self, output: str, time: int, gap: Gap | None) -> str:
@@ -209,10 +209,11 @@ class AppendGuard:
             reason += f' It is still under way in "{gap.run}": let that run go on.'
         elif gap and self.log.replay_may_mend(gap):
             reason += ' Add the rest with "flowkit errors FLOW --replay".'
-        return f"{reason} {self._ways_out(output)}"
+        return f"{reason} {self.ways_out(output)}"
 
-    def _ways_out(self, output: str) -> str:
-        held = self._contents(output).all
+    def ways_out(self, output: str, more: Iterable[Stretch] = ()) -> str:
+        """`more` are ticks that the output may have besides those on record."""
+        held = [*self._contents(output).all, *more]
         failed = self._failed_gaps if any(each.summarised for each in held) else []
         options = covering_options(self._ctx.redo, [*held, *failed], with_redo=True)
         return (

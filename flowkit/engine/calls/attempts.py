@@ -12,6 +12,7 @@ from flowkit.engine.batch import Origin
 from flowkit.engine.calls.pending import PendingCall, Phase
 from flowkit.engine.calls.slots import SECONDS_PER_STREAK, Slot, Streak, WaitQueue
 from flowkit.engine.calls.spool import Spool
+from flowkit.engine.calls.write_ahead import WriteAhead
 from flowkit.engine.clock import SECOND
 from flowkit.engine.node import Worklist
 from flowkit.model.call import Call, CallError
@@ -41,6 +42,7 @@ class Attempts:
         self._turns = None if order_by is True else asyncio.Semaphore(unit.concurrency)
         self.pausing = 0
         """How many attempts have lent their slot out while they wait to repeat a request."""
+        self.write_ahead: WriteAhead | None = None
         self.paused_until = 0
         self.next_start = 0
         """The real time before which no request may start."""
@@ -78,6 +80,8 @@ class Attempts:
     async def _outcome(self, slot: Slot) -> Any:
         unit, call = self._unit, slot.call
         await unit.ready()
+        if self.write_ahead:
+            return await self.write_ahead.attempt(call, self._timed)
         if unit.batch_size > 1:
             return await self._timed(unit.perform_batch(call.events))
         if self._waiting.calls and not self._spacing and unit.streaks():

@@ -1,6 +1,6 @@
 """One call: its events, its attempts so far, and its stored form."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
@@ -25,8 +25,8 @@ class Phase(Enum):
 
 
 _UNDER_WAY = (Phase.WAITING, Phase.RUNNING)
-_COUNTERS = ("attempts", "not_before", "passed_on", "seconds", "free_at")
-"""Stored only if they are not 0, as most are."""
+_COUNTERS = ("attempts", "not_before", "passed_on", "seconds", "free_at", "batch")
+"""Stored only if they are not 0 or empty, as most are."""
 
 
 @dataclass(eq=False, slots=True)
@@ -52,6 +52,10 @@ class PendingCall:
     """For how many of those keys an earlier call has yet to leave."""
     free_at: int = 0
     """For a missed call, the flow time at which the last of those left."""
+    batch: Sequence[Any] = ()
+    """For a `WritesOnce` unit, its writer and number: see `write_ahead`."""
+    in_doubt: bool = False
+    """Whether such a batch may have been written."""
 
     @property
     def finished(self) -> bool:

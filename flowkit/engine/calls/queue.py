@@ -19,10 +19,12 @@ from flowkit.engine.calls.spool import Spool
 from flowkit.engine.calls.starter import Starter
 from flowkit.engine.calls.table import CallTable
 from flowkit.engine.calls.timeline import Timeline
+from flowkit.engine.calls.write_ahead import WriteAhead
 from flowkit.engine.clock import SECOND
 from flowkit.engine.dispatch import Dispatcher
 from flowkit.engine.node import Node
 from flowkit.engine.state.unit_state import PACE
+from flowkit.model.batches import WritesOnce
 from flowkit.model.call import Call
 from flowkit.model.hooks import methods
 from flowkit.model.outputs import ScreensBatches
@@ -52,6 +54,8 @@ class CallQueue:
             node.timed_holds.append((calls.overtaken, True))
         self._starter = Starter(node, unit, calls, self._order, waiting, self._attempts)
         self._results = Results(flow, node, unit, calls, self._order, self._timeline)
+        if isinstance(node.unit, WritesOnce) and unit.batch_size > 1 and flow.mode.durable:
+            self._attempts.write_ahead = WriteAhead(node, unit, calls, lambda: self.running > 0)
         node.queues.append(calls)
         node.on_flush.append(self._flush)
         if calls:
@@ -125,6 +129,8 @@ class CallQueue:
         if events and self._flow.mode.durable:
             events = self._storable(events)
         events = self._order.usable(events, self._fail)
+        if self._attempts.write_ahead:
+            self._attempts.write_ahead.note_arrival(len(events))
         if self._unit.batch_size == 1:
             self._add(events, origin)
         else:
@@ -160,7 +166,7 @@ class CallQueue:
     def _fill_last_batch(self, events: list[Event], origin: Origin) -> list[Event]:
         """Add events to the last call if it is waiting, and return those that do not fit."""
         last, waiting = self._calls.last(), self._waiting.calls
-        if last is None or last.runs[0][0].lane != origin.lane or last.attempts:
+        if last is None or last.runs[0][0].lane != origin.lane or last.attempts or last.in_doubt:
             return events
         has_no_slot = (waiting and waiting[-1] is last) or (last.blocked_by and not last.finished)
         fitting = events[: max(0, self._unit.batch_size - len(last.events))]
@@ -222,6 +228,8 @@ class CallQueue:
     # Checkpoints and restarts
 
     def _flush(self) -> None:
+        if self._attempts.write_ahead:
+            self._attempts.write_ahead.prepare()
         for call in self._calls.take_unsaved():
             if isinstance(call.outcome, Spool):
                 self._results.copies.copy_some(call.outcome)

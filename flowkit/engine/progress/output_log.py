@@ -91,10 +91,21 @@ class NodeOutputLog:
     def gaps(self) -> list[Gap]:
         if not self._mode.durable:
             return []
+        under_way = (x for each in self._open_causes() for x in self._finder.of_open(each))
+        return [*self._entries.gaps(), *under_way]
+
+    def queued(self) -> list[Stretch]:
+        return [
+            Stretch(x.unit, first or x.time, x.time, x.series, x.run, self._summarised)
+            for x in (self._open_causes() if self._mode.durable else ())
+            if self._node.name in x.holds and x.state == "running" and x.superseded is None
+            for first in [x.since if self._summarised else x.first]
+        ]
+
+    def _open_causes(self) -> Iterator[Cause]:
         start = len(history.open_prefix(""))
         keys = (key[start:] for key, _ in self._index.scan(OPEN, OPEN + END))
-        causes = (self._decoded(stored) for key in keys if (stored := self._index.get(key)))
-        return [*self._entries.gaps(), *(x for each in causes for x in self._finder.of_open(each))]
+        return (self._decoded(stored) for key in keys if (stored := self._index.get(key)))
 
     def had_rows(self, source: str, time: int, series: int) -> bool | None:
         prefix = history.unit_prefix(SINGLE, source) + history.time_key(time)

@@ -4,11 +4,12 @@ from collections.abc import Awaitable, Callable
 from contextlib import closing
 from typing import TypeVar
 
-from flowkit import Context, Event, Redo, RunError
+from flowkit import Context, Event, Redo, Refused, RunError, Stretch
 from flowkit_units.appending import AppendGuard, Verdict
 from flowkit_units.sql.database import Database
 from flowkit_units.sql.dialects.dialect import Dialect
 from flowkit_units.sql.layout import Target
+from flowkit_units.tick_ranges import overlaps, written_time
 
 T = TypeVar("T")
 
@@ -19,11 +20,46 @@ class AppendedTable:
         table = ".".join(filter(None, (target.schema, target.table)))
         self._name = f'the table "{table}" of {database.name}'
         self._guard = AppendGuard(ctx, self._has_rows_now, lambda _: "drop or empty the table")
-        self.start, self.drop_cache = self._guard.start, self._guard.drop_cache
+        self.drop_cache = self._guard.drop_cache
         self._noted = 0
 
+    def start(self, *, is_new_run: bool) -> None:
+        self._guard.start(is_new_run=is_new_run)
+        if is_new_run or not (self._ctx.redo and self._guard.applies) or self._ctx.force:
+            return
+        own = [each for each in self._guard.log.queued() if each.run == self._ctx.flow]
+        if any(map(self._was_written_since, own)) and self._has_rows_now(self._name):
+            raise Refused(
+                f"{self._ctx.name}: another run has since written ticks to {self._name} that this "
+                f"one still holds, so it would have them twice. {self._guard.ways_out(self._name)}"
+            )
+
     def redo_obstacle(self, redo: Redo) -> str | None:
-        return self._guard.redo_obstacle(redo, self._name)
+        return self._guard.redo_obstacle(redo, self._name) or self._stopped_run_obstacle(redo)
+
+    def _stopped_run_obstacle(self, redo: Redo) -> str | None:
+        """A run notes its ticks after writing them, so a killed one may have written more."""
+        log = self._guard.log
+        held = [
+            each
+            for each in (log.queued() if self._guard.applies else ())
+            if each.run != self._ctx.flow and not log.is_running(each.run)
+            if not self._was_written_since(each)
+        ]
+        clash = next((each for each in held if overlaps(redo, each)), None)
+        if not (clash and self._has_rows_now(self._name)):
+            return None
+        return (
+            f"{self._name} may have the tick of {written_time(clash.last)}, which is still under "
+            f'way in "{clash.run}": let that run go on. {self._guard.ways_out(self._name, held)}'
+        )
+
+    def _was_written_since(self, held: Stretch) -> bool:
+        return any(
+            each.series > held.series and each.first <= held.last and held.first <= each.last
+            for each in self._guard.log.stretches(self._name)
+            if each.source == held.source and each.run != held.run
+        )
 
     def screen(self, events: list[Event]) -> list[Event]:
         """Rows that the table already has are skipped, and still leave by `done`."""

@@ -1,13 +1,16 @@
 """A table's column, and the kind of column that a new field needs."""
 
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from operator import attrgetter
 from types import NoneType
 from typing import Any, Literal
 
+from flowkit import Values
 from flowkit_units.sql import fitters
 from flowkit_units.sql.fitters import INT64, Fitter
 
@@ -16,6 +19,13 @@ Kind = Literal[
     "binary",
 ]  # fmt: skip
 """The kinds of column that flowkit creates."""
+
+_INSTANTS = re.compile(
+    r"(?a)(?:[12]\d\d\d-\d\d-\d\dT(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d{1,6})?"
+    r"(?:Z|[-+](?:0\d|1[0-4]):[0-5]\d)\n)*+"
+)
+
+AsIs = Callable[[Values], bool]
 
 _KINDS: dict[type, Kind] = {
     bool: "boolean",
@@ -41,7 +51,7 @@ class Column:
     declared: str
     """The type, in the database's words."""
     fitter: Fitter
-    as_is: Callable[[list[Any]], bool] = lambda _: False
+    as_is: AsIs = lambda _: False
     """Whether all of these values can skip the fitter, which is much quicker."""
     has_default: bool = False
     """Whether leaving the column out differs from writing a null to it."""
@@ -69,21 +79,18 @@ class Column:
         message = f'the column "{self.name}"{declared} cannot hold this {what} value unchanged.'
         return Misfit(f"{message} Convert the field with a Map, or alter the column.")
 
-    def all_fit(self, values: list[Any]) -> bool:
+    def all_fit(self, values: Values) -> bool:
         try:
             return self.as_is(values) or len(list(map(self.fit, values))) == len(values)
         except Misfit:
             return False
 
 
-def only(*allowed: type, longest: int | None = None) -> Callable[[list[Any]], bool]:
+def only(*allowed: type, longest: int | None = None) -> AsIs:
     """An `as_is` for values of one of these types: no NaN, and no integer past 64 bits."""
 
-    def as_is(values: list[Any]) -> bool:
-        types = set(map(type, values))
-        if NoneType in types:
-            types.remove(NoneType)
-            values = list(filter(None, values))
+    def as_is(column: Values) -> bool:
+        types, values = column.types - {NoneType}, _present(column)
         if not types.issubset(allowed):
             return False
         if not values or not types & {int, float}:
@@ -97,9 +104,32 @@ def only(*allowed: type, longest: int | None = None) -> Callable[[list[Any]], bo
     return as_is
 
 
+def doubles(column: Values) -> bool:
+    """An `as_is` for floats, and for whole numbers that a float holds exactly."""
+    if not only(int, float)(column):
+        return False
+    return int not in column.types or max(map(abs, _present(column)), default=0) <= 2**53
+
+
+def instants(column: Values) -> bool:
+    """An `as_is` for times in UTC, or for RFC 3339 text, in a column that keeps microseconds."""
+    types, values = column.types - {NoneType}, _present(column)
+    if types == {datetime}:
+        return set(map(attrgetter("tzinfo"), values)) == {UTC}
+    if types != {str} or len(values) + column.count(None) < len(column):
+        return False
+    lines = "\n".join(values)
+    return bool(_INSTANTS.fullmatch(f"{lines}\n")) and lines.count("\n") == len(values) - 1
+
+
+def _present(column: Values) -> list[Any]:
+    """If there are nulls, this leaves out zeros and empty text too."""
+    return list(filter(None, column)) if NoneType in column.types else column
+
+
 _NUMBER_COLUMNS = {
     "integer": Column("", "", fitters.integer, only(int)),
-    "float": Column("", "", fitters.double, only(float)),
+    "float": Column("", "", fitters.double, doubles),
 }
 
 
@@ -112,8 +142,8 @@ def kind_for(values: list[Any]) -> Kind | None:
     kind: Kind = matches[0] if matches else "text"
     if kind not in _NUMBER_COLUMNS:
         return kind
-    numbers = [value for value in values if type(value) in (int, float, Decimal)]
-    types = set(map(type, numbers))
+    numbers = Values(value for value in values if type(value) in (int, float, Decimal))
+    types = numbers.types
     narrowest: Kind = "float" if float in types or kind == "float" else "integer"
     fits = Decimal not in types and _NUMBER_COLUMNS[narrowest].all_fit(numbers)
     return narrowest if fits else "decimal"

@@ -4,12 +4,13 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from flowkit import Columns, Values
 from flowkit_units.sql.columns import Column, Kind, kind_for
 from flowkit_units.sql.dialects.dialect import Dialect
 from flowkit_units.sql.layout import Layout, Target
 
-Fields = dict[str, list[Any]]
-"""The values of each field in a batch."""
+TABLES_LOCK = "flowkit tables"
+"""Is held while any table is created or changed."""
 
 # Only a column with one of these comments is ever given another type.
 _OURS = "added by flowkit"
@@ -17,7 +18,7 @@ _ONLY_NULLS = "added by flowkit, and given a type by its first value"
 _MOST_COLUMNS = 1000
 
 
-def suits(layout: Layout, fields: Fields) -> bool:
+def suits(layout: Layout, fields: Columns) -> bool:
     """Whether each field has a column, and none needs another type."""
     return all(
         (column := layout.find(name)) and not _better_kind(column, values)
@@ -25,20 +26,20 @@ def suits(layout: Layout, fields: Fields) -> bool:
     )
 
 
-def adapt(link: Dialect, target: Target, fields: Fields) -> tuple[Layout, dict[str, str]]:
+def adapt(link: Dialect, target: Target, fields: Columns) -> tuple[Layout, dict[str, str]]:
     """Make room for the fields. Returns the new layout, and why any field has no column."""
-    with link.transaction(lock="flowkit tables"):
+    with link.transaction(TABLES_LOCK):
         change = _Change(link, target, link.read_layout(target))
         change.make_room(fields)
         fingerprint = link.fingerprint(target)
         return replace(link.read_layout(target), fingerprint=fingerprint), change.refusals
 
 
-def _better_kind(column: Column, values: list[Any]) -> Kind | None:
+def _better_kind(column: Column, values: Values) -> Kind | None:
     if column.comment == _ONLY_NULLS:
         return kind_for(values)
     if column.comment == _OURS and column.declared == "BIGINT" and not column.as_is(values):
-        numbers = [value for value in values if not isinstance(value, str)]
+        numbers = Values(value for value in values if not isinstance(value, str))
         if not column.all_fit(numbers) and (kind := kind_for([0, *numbers])) != "integer":
             return kind
     return None
@@ -53,7 +54,7 @@ class _Change:
         self._names = {name.lower() for name in layout.columns}
         self.refusals: dict[str, str] = {}
 
-    def make_room(self, fields: Fields) -> None:
+    def make_room(self, fields: Columns) -> None:
         usable = {}
         for name, values in fields.items():
             if fault := self._link.name_fault(name):
@@ -85,12 +86,12 @@ class _Change:
     def _key_parts(self, name: str) -> int:
         return len(self._target.key) if name in self._target.key else 0
 
-    def _define(self, name: str, values: list[Any]) -> tuple[str, str]:
+    def _define(self, name: str, values: Values) -> tuple[str, str]:
         kind = kind_for(values)
         comment = _OURS if kind else _ONLY_NULLS
         return self._link.define(name, kind or "text", comment, self._key_parts(name)), comment
 
-    def _create(self, fields: Fields) -> None:
+    def _create(self, fields: Columns) -> None:
         defined = {name: self._define(name, values) for name, values in fields.items()}
         parts = [definition for definition, _ in defined.values()]
         if self._target.key:
@@ -99,7 +100,7 @@ class _Change:
         for name, (_, comment) in defined.items():
             self._added(name, comment)
 
-    def _add(self, name: str, values: list[Any]) -> None:
+    def _add(self, name: str, values: Values) -> None:
         definition, comment = self._define(name, values)
         self._link.alter(f"ALTER TABLE {self._table} ADD COLUMN {definition}")
         self._added(name, comment)

@@ -1,18 +1,18 @@
 """Turns a batch of events into rows, a column at a time, and notes which events cannot be one."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
-from itertools import groupby
+from itertools import compress, groupby
 from operator import itemgetter
+from types import NoneType
 from typing import Any, NamedTuple
 
-from flowkit import Event, instant, zone
+from flowkit import Columns, Event, Values, columns_of, instant, zone
 from flowkit_units.sql.columns import Column, Misfit
 from flowkit_units.sql.dialects.dialect import Row
 from flowkit_units.sql.layout import Layout
-from flowkit_units.sql.table_changes import Fields
 
 
 class Run(NamedTuple):
@@ -20,14 +20,18 @@ class Run(NamedTuple):
 
     columns: tuple[str, ...]
     places: Sequence[int]
-    rows: list[Row]
+    values: Sequence[Sequence[Any]]
+    """Those of each column."""
+
+    def rows(self) -> Iterator[Row]:
+        return zip(*self.values, strict=True)
 
 
 class _Shape(NamedTuple):
     """The events that have the same fields."""
 
     places: Sequence[int]
-    fields: Fields
+    fields: Columns
 
 
 class Batch:
@@ -35,10 +39,7 @@ class Batch:
         self.rejected: dict[int, Exception] = {}
         self._key = key
         self._shapes = [shape for shape in _shapes(events) if self._is_complete(shape)]
-        self.fields: Fields = defaultdict(list)
-        for shape in self._shapes:
-            for name, values in shape.fields.items():
-                self.fields[name] += values
+        self.fields = self._shapes[0].fields if len(self._shapes) == 1 else _merged(self._shapes)
 
     def runs(self, layout: Layout, refusals: dict[str, str]) -> list[Run]:
         """The rows, in the order of their events."""
@@ -50,12 +51,14 @@ class Batch:
         entries = [
             (place, run.columns, row)
             for run in runs
-            for place, row in zip(run.places, run.rows, strict=True)
+            for place, row in zip(run.places, run.rows(), strict=True)
         ]
         entries.sort(key=itemgetter(0))
         groups = [(columns, list(group)) for columns, group in groupby(entries, itemgetter(1))]
         return [
-            Run(columns, [each[0] for each in group], [each[2] for each in group])
+            Run(
+                columns, [each[0] for each in group], list(zip(*[x[2] for x in group], strict=True))
+            )
             for columns, group in groups
         ]
 
@@ -87,19 +90,20 @@ class Batch:
                 self._reject(shape.places, message)
                 return None
         values = [self._fitted(layout.columns[each], names[each], shape) for each in names]
-        places, rows = shape.places, list[Row](zip(*values, strict=True))
+        places = shape.places
         if self.rejected:
-            rows = [row for at, row in zip(places, rows, strict=True) if at not in self.rejected]
-            places = [place for place in places if place not in self.rejected]
-        return Run(tuple(names), places, rows) if rows else None
+            kept = [place not in self.rejected for place in places]
+            places, *values = (list(compress(each, kept)) for each in (places, *values))
+        return Run(tuple(names), places, values) if places else None
 
     def _fitted(self, column: Column, name: str, shape: _Shape) -> list[Any]:
         values = shape.fields[name]
-        if name in self._key:
+        if name in self._key and NoneType in values.types:
             nulls = [at for at, value in zip(shape.places, values, strict=True) if value is None]
             self._reject(nulls, f'the key "{name}" is null')
+        if name in self._key and any(issubclass(each, datetime) for each in values.types):
             # Where times are stored as text, one instant must still be one key.
-            values = [_in_utc(v) if isinstance(v, datetime) else v for v in values]
+            values = Values(_in_utc(v) if isinstance(v, datetime) else v for v in values)
         if column.as_is(values):
             return values
         fitted = []
@@ -117,7 +121,9 @@ def _in_utc(moment: datetime) -> datetime:
 
 
 def _shapes(events: list[Event]) -> list[_Shape]:
-    if len(set(map(len, events))) == 1:
+    if columns := columns_of(events):
+        return [_Shape(range(len(events)), columns)]
+    if len(set(map(len, events))) == 1:  # perhaps the same fields, in another order
         with suppress(KeyError):
             return [_Shape(range(len(events)), _fields_of(events))]
     places = defaultdict(list)
@@ -126,8 +132,16 @@ def _shapes(events: list[Event]) -> list[_Shape]:
     return [_Shape(each, _fields_of([events[place] for place in each])) for each in places.values()]
 
 
-def _fields_of(events: list[Event]) -> Fields:
-    return {name: list(map(itemgetter(name), events)) for name in events[0]}
+def _fields_of(events: list[Event]) -> Columns:
+    return {name: Values(map(itemgetter(name), events)) for name in events[0]}
+
+
+def _merged(shapes: list[_Shape]) -> Columns:
+    fields: Columns = defaultdict(Values)
+    for shape in shapes:
+        for name, values in shape.fields.items():
+            fields[name] += values
+    return fields
 
 
 def _padded(runs: list[Run], layout: Layout) -> list[Run]:
@@ -138,8 +152,6 @@ def _padded(runs: list[Run], layout: Layout) -> list[Run]:
         return runs
     padded = []
     for run in runs:
-        values = dict(zip(run.columns, zip(*run.rows, strict=True), strict=True))
-        nulls = [None] * len(run.rows)
-        rows = zip(*[values.get(name, nulls) for name in names], strict=True)
-        padded.append(Run(names, run.places, list(rows)))
+        values, nulls = dict(zip(run.columns, run.values, strict=True)), [None] * len(run.places)
+        padded.append(Run(names, run.places, [values.get(name, nulls) for name in names]))
     return padded

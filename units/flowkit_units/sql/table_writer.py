@@ -11,6 +11,9 @@ from flowkit_units.sql.layout import Layout, Target
 from flowkit_units.sql.table_changes import adapt, suits
 from flowkit_units.sql.table_rows import Batch, Run
 
+Rejections = dict[int, Exception]
+BeforeCommit = Callable[[Dialect, Rejections], None]
+
 
 class TableWriter:
     def __init__(self, target: Target) -> None:
@@ -22,9 +25,10 @@ class TableWriter:
         link: Dialect,
         events: list[Event],
         check_wanted: Callable[[], None],
+        before_commit: BeforeCommit,
         must_wait: Callable[[Dialect], bool] = lambda _: False,
-    ) -> dict[int, Exception] | None:
-        """Returns why any events were left out, by their place.
+    ) -> Rejections | None:
+        """Returns why any events were left out, by their place, and first tells `before_commit`.
 
         `must_wait` is asked whenever the table has to be looked at anew, as before the first write.
         If it says so, nothing is done, and None is returned.
@@ -40,16 +44,18 @@ class TableWriter:
             layout, refusals = adapt(link, self._target, batch.fields)
         runs = batch.runs(layout, refusals)
         try:
-            rejected = _Transaction(link, self._target, layout).commit(runs, check_wanted)
+            transaction = _Transaction(link, self._target, layout, batch.rejected)
+            transaction.commit(runs, check_wanted, partial(before_commit, link, batch.rejected))
         except Exception:
             self._layout = Layout()  # an index may have changed, which no fingerprint shows
             raise
         self._layout = layout
-        return batch.rejected | rejected
+        return batch.rejected
 
 
 class _Transaction:
-    def __init__(self, link: Dialect, target: Target, layout: Layout) -> None:
+    def __init__(self, link: Dialect, target: Target, layout: Layout, rejected: Rejections) -> None:
+        """The rows that the database refuses are added to `rejected`."""
         self._link = link
         self._target = target
         self._layout = layout
@@ -57,10 +63,11 @@ class _Transaction:
         self._can_upsert = {column.name for column in self._key} in layout.upsert_keys
         self._singly = not layout.can_roll_back
         """Whether each row needs a statement of its own."""
-        self._rejected: dict[int, Exception] = {}
+        self._rejected = rejected
 
-    def commit(self, runs: list[Run], check_wanted: Callable[[], None]) -> dict[int, Exception]:
-        """Returns why any rows were left out, by their place."""
+    def commit(
+        self, runs: list[Run], check_wanted: Callable[[], None], before_commit: Callable[[], None]
+    ) -> None:
         # Without an upsert, two flows could both miss a key and both insert it.
         needs_lock = self._key and not self._can_upsert
         lock = f"flowkit rows of {self._target.table}" if needs_lock else None
@@ -68,8 +75,9 @@ class _Transaction:
             try:
                 with self._link.transaction(lock):
                     self._write(runs)
+                    before_commit()
                     check_wanted()
-                return self._rejected
+                return
             except TransactionLost as error:
                 # In SQLite, a constraint or a trigger may answer a row by rolling everything back.
                 # Start again, a row at a time, so that the row at fault is known and left out.
@@ -80,7 +88,7 @@ class _Transaction:
 
     def _write(self, runs: list[Run]) -> None:
         """Write them all, or else each half in turn, down to the rows at fault."""
-        alone = len(runs) == 1 and len(runs[0].rows) == 1
+        alone = len(runs) == 1 and len(runs[0].places) == 1
         if not runs or (alone and runs[0].places[0] in self._rejected):
             return
         if alone or not self._singly:
@@ -102,15 +110,15 @@ class _Transaction:
 
     def _write_run(self, run: Run, alone: bool) -> None:
         columns = [self._layout.columns[name] for name in run.columns]
-        load = Load(self._target, columns, self._key, run.rows)
+        load = Load(self._target, columns, self._key, run.values, self._layout)
         if not self._key or (self._can_upsert and not alone):
             self._link.insert(load)
         else:
             # This also updates a row whose required columns the event lacks, as an upsert cannot.
-            for row in run.rows:
+            for row in run.rows():
                 if not self._update(dict(zip(run.columns, row, strict=True))):
-                    self._link.insert(load._replace(key=[], rows=[row]))
-        self._link.check(load, self._layout)
+                    self._link.insert(load._replace(key=[], values=[[each] for each in row]))
+        self._link.check(load)
 
     def _update(self, row: dict[str, Any]) -> bool:
         """Update the row that has this key, and say whether there is one."""
@@ -129,9 +137,9 @@ class _Transaction:
 def _halves(runs: list[Run]) -> tuple[list[Run], list[Run]]:
     if len(runs) > 1:
         return runs[: len(runs) // 2], runs[len(runs) // 2 :]
-    columns, places, rows = runs[0]
-    middle = len(rows) // 2
+    columns, places, values = runs[0]
+    middle = len(places) // 2
     return (
-        [Run(columns, places[:middle], rows[:middle])],
-        [Run(columns, places[middle:], rows[middle:])],
+        [Run(columns, places[:middle], [each[:middle] for each in values])],
+        [Run(columns, places[middle:], [each[middle:] for each in values])],
     )

@@ -21,7 +21,26 @@ class Load(NamedTuple):
     target: Target
     columns: list[Column]
     key: list[Column]
-    rows: list[Row]
+    values: Sequence[Sequence[Any]]
+    """Those of each column."""
+    layout: Layout
+
+    @property
+    def size(self) -> int:
+        return len(self.values[0])
+
+    def rows(self) -> Iterator[Row]:
+        return zip(*self.values, strict=True)
+
+    def part(self, start: int, stop: int) -> "Load":
+        return self._replace(values=[column[start:stop] for column in self.values])
+
+    def flat(self) -> list[Any]:
+        """All values, row after row."""
+        flat: list[Any] = [None] * (self.size * len(self.values))
+        for place, column in enumerate(self.values):
+            flat[place :: len(self.values)] = column
+        return flat
 
 
 class TransactionLost(ConnectionError):
@@ -43,6 +62,9 @@ class Dialect(ABC):
     empty_lists: ClassVar[tuple[str, str]] = ("IN ()", "NOT IN ()")
     types: ClassVar[dict[Kind, str]] = {}
     """The type of a new column, by kind. Empty if columns need no type."""
+    long_text: ClassVar[str] = "TEXT"
+    transactional: ClassVar[str] = ""
+    """Ends the definition of a table that must be able to roll back."""
 
     def __init__(self, location: Any, strict: bool) -> None:
         self.location = location
@@ -114,6 +136,14 @@ class Dialect(ABC):
         """Whether a change to a table failed over a lock or the connection, and may work later."""
         return False
 
+    def is_forbidden(self, error: Exception) -> bool:
+        """Whether the account lacks a privilege."""
+        return False
+
+    def account(self) -> str:
+        """The account, as a GRANT names it."""
+        raise NotImplementedError
+
     # Transactions
 
     def begin(self, writing: bool) -> None:
@@ -182,7 +212,7 @@ class Dialect(ABC):
         """A condition that the column has the key's value, for which `marker` gives a marker."""
         return f"{self.quote(column.name)} = {marker()}"
 
-    def check(self, load: Load, layout: Layout) -> None:  # noqa: B027 (MySQL has nothing to check)
+    def check(self, load: Load) -> None:  # noqa: B027 (MySQL has nothing to check)
         """After rows are written, raise Misfit for a fault that the database did not report."""
 
     # Reading and changing tables

@@ -9,6 +9,7 @@ from flowkit import CallError
 from flowkit_units.sql.columns import Column, Kind
 from flowkit_units.sql.dialects import mysql_types
 from flowkit_units.sql.dialects.dialect import Dialect, Load, Row, has_offset, masked
+from flowkit_units.sql.dialects.json_rows import json_rows
 from flowkit_units.sql.layout import Layout, Target
 
 # Bad data, a constraint, a view's CHECK OPTION, and a trigger's SIGNAL.
@@ -40,6 +41,8 @@ class Mysql(Dialect):
         "datetime": "DATETIME(6)",
         "date": "DATE",
     }
+    long_text = "LONGTEXT"
+    transactional = " ENGINE = InnoDB"
 
     def _connect(self) -> Any:
         from pymysql.constants import CLIENT
@@ -85,6 +88,13 @@ class Mysql(Dialect):
 
     def is_busy(self, error: Exception) -> bool:
         return not self.raw.open or error.args[0] in (1205, 1213)  # a lock wait, a deadlock
+
+    def is_forbidden(self, error: Exception) -> bool:
+        return error.args[0] in (1044, 1142, 1143)  # for a database, a table, a column
+
+    def account(self) -> str:
+        user, _, host = self.execute("SELECT CURRENT_USER()").fetchone()[0].rpartition("@")
+        return f"{self.raw.escape(user)}@{self.raw.escape(host)}"
 
     @contextmanager
     def transaction(self, lock: str | None = None) -> Iterator[None]:
@@ -140,10 +150,13 @@ class Mysql(Dialect):
     def insert(self, load: Load) -> None:
         head, tail = (clause % () for clause in self.insert_clauses(load))
         room = self._longest_statement - len(f"{head} VALUES {tail}".encode())
+        if (rows := json_rows(load.values, b"),(")) and len(rows) + 2 <= room:
+            self.cursor.execute(b"%b VALUES (%b) %b" % (head.encode(), rows, tail.encode()))
+            return
         markers = f"({','.join(['%s'] * len(load.columns))})"
         chunks: list[list[str]] = []
         used = room
-        for row in load.rows:
+        for row in load.rows():
             text = self.cursor.mogrify(markers, row)
             if (size := len(text.encode()) + 1) > room:
                 raise self.raw.DataError("the row is larger than the server's max_allowed_packet")

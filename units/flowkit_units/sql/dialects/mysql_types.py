@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from flowkit import CallError, duration, from_json
 from flowkit_units.sql import fitters
-from flowkit_units.sql.columns import Column, only
+from flowkit_units.sql.columns import AsIs, Column, doubles, only
 from flowkit_units.sql.fitters import Fitter, require
 
 _CLOCK = re.compile(r"-?[0-9]{1,3}:[0-5][0-9](:[0-5][0-9](\.[0-9]+)?)?")
@@ -52,14 +52,14 @@ def column(found: Described) -> Column:
     )
 
 
-def _as_is(found: Described) -> Callable[[list[Any]], bool]:
+def _as_is(found: Described) -> AsIs:
     if found.data_type.endswith("int"):
         return only(int)
     if found.data_type == "varchar":
         return only(str, longest=found.character_maximum_length)
     if found.data_type.endswith("text"):
         return only(str, longest=found.character_octet_length // 4)
-    return only(float) if found.column_type == "double" else lambda _: False
+    return doubles if found.column_type == "double" else lambda _: False
 
 
 def _fitter(found: Described) -> Fitter:

@@ -2,20 +2,17 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC
-from functools import lru_cache
-from itertools import chain, islice
-from operator import itemgetter
+from itertools import chain
 from typing import Any
 
-from flowkit import instant
+from flowkit import Values, instant
 from flowkit_units.sql.columns import Column, Kind, Misfit
-from flowkit_units.sql.dialects import postgres_catalog
+from flowkit_units.sql.dialects import postgres_bulk, postgres_catalog
 from flowkit_units.sql.dialects.dialect import Dialect, Load, Row, has_offset, masked
 from flowkit_units.sql.dialects.postgres_catalog import PostgresLayout
 from flowkit_units.sql.dialects.postgres_types import Money, Type, Unverified, is_same
 from flowkit_units.sql.layout import Layout, Target
 
-_VALUES_PER_STATEMENT = 4096
 _ROW_STATES = ("21", "22", "23", "27", "44", "54", "P0", "42804", "428C9")
 # The connection, the transaction, the server's resources, a lock, and a shutdown or a timeout.
 _PASSING_STATES = ("08", "25", "40", "53", "55", "57", "58")
@@ -95,6 +92,12 @@ class Postgres(Dialect):
     def is_busy(self, error: Exception) -> bool:
         return isinstance(error, self.raw.OperationalError) and not self.blames_row(error)
 
+    def is_forbidden(self, error: Any) -> bool:
+        return bool(error.sqlstate == "42501")
+
+    def account(self) -> str:
+        return self.quote(self.execute("SELECT current_user").fetchone()[0])
+
     def begin(self, writing: bool) -> None:
         # A constraint that waited for the commit would fail the whole batch.
         write = "BEGIN ISOLATION LEVEL READ COMMITTED; SET CONSTRAINTS ALL IMMEDIATE"
@@ -149,23 +152,17 @@ class Postgres(Dialect):
         ]
 
     def insert(self, load: Load) -> None:
-        """Many rows to a statement, which spares the server from planning one for each row."""
-        head, tail = self.insert_clauses(load)
-        # The fitters let a value into an identity column only if that is in the key.
-        head += " OVERRIDING SYSTEM VALUE" if load.target.key else ""
-        with self.raw.pipeline():
-            for rows in _statements(load):
-                markers = _markers(len(rows), len(load.columns))
-                self.execute(f"{head} VALUES {markers} {tail}", list(chain.from_iterable(rows)))
+        postgres_bulk.insert(self, load)
 
     def key_test(self, column: Column, marker: Callable[[], str]) -> str:
         return f"{self.quote(column.name)} = CAST({marker()} AS {column.declared})"
 
-    def check(self, load: Load, layout: Layout) -> None:
+    def check(self, load: Load) -> None:
+        layout = load.layout
         assert isinstance(layout, PostgresLayout)
-        for place, column in enumerate(load.columns):
-            values = list(map(itemgetter(place), load.rows))
-            if Unverified in set(map(type, values)):
+        for column, values in zip(load.columns, load.values, strict=True):
+            types = values.types if isinstance(values, Values) else map(type, values)
+            if Unverified in types:
                 texts = list({str(value) for value in values if type(value) is Unverified})
                 self._verify(column, layout.types[column.name], texts)
             if sequence := layout.sequences.get(column.name):
@@ -209,25 +206,3 @@ class Postgres(Dialect):
     def alter(self, sql: str) -> None:
         with self.savepoint():
             self.execute(sql)
-
-
-def _statements(load: Load) -> Iterator[list[Row]]:
-    """Cuts the rows where a key comes again, since one statement may update a row only once."""
-    most = max(1, _VALUES_PER_STATEMENT // len(load.columns))
-    if not load.key:
-        yield from (load.rows[start : start + most] for start in range(0, len(load.rows), most))
-        return
-    key_of = itemgetter(*map(load.columns.index, load.key))
-    by_key: dict[Any, Row] = {}
-    for row in load.rows:
-        if len(by_key) == most or key_of(row) in by_key:
-            yield list(by_key.values())
-            by_key = {}
-        by_key[key_of(row)] = row
-    yield list(by_key.values())
-
-
-@lru_cache(maxsize=32)
-def _markers(rows: int, width: int) -> str:
-    numbers = (f"${number + 1}" for number in range(rows * width))
-    return ",".join(f"({','.join(islice(numbers, width))})" for _ in range(rows))

@@ -9,16 +9,23 @@ from flowkit_units.sql.columns import Column
 from flowkit_units.sql.dialects.postgres_types import Money, Type, as_is_for, fitter_for
 from flowkit_units.sql.layout import Layout
 
+# COPY refuses most views and a table with row security, and passes over a table's rules.
+_TAKES_COPY = """
+SELECT relkind IN ('r', 'p') AND NOT relhasrules AND NOT relrowsecurity FROM pg_class
+WHERE oid = to_regclass($1)
+"""
 # Any change to a column writes a new version of its row in the catalog.
-FINGERPRINT = """
-SELECT attnum, xmin FROM pg_attribute
+FINGERPRINT = f"""
+SELECT attnum, xmin, ({_TAKES_COPY}) FROM pg_attribute
 WHERE attrelid = to_regclass($1) AND attnum > 0 ORDER BY attnum
 """
 _COLUMNS = """
 SELECT attname, format_type(atttypid, atttypmod), atttypid, atttypmod,
     atthasdef OR attnotnull OR typdefault IS NOT NULL, attgenerated <> '',
     CASE attidentity WHEN 'a' THEN pg_get_serial_sequence(attrelid::regclass::text, attname) END,
-    coalesce(col_description(attrelid, attnum), '')
+    coalesce(col_description(attrelid, attnum), ''),
+    CASE WHEN typnamespace = 'pg_catalog'::regnamespace AND typdelim = ',' AND typarray > 0
+    THEN format_type(typarray, -1) END
 FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid
 WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped ORDER BY attnum
 """
@@ -48,6 +55,9 @@ class PostgresLayout(Layout):
     types: dict[str, Type] = field(default_factory=dict)
     sequences: dict[str, str] = field(default_factory=dict)
     """The sequence of each column of the key that is GENERATED ALWAYS AS IDENTITY."""
+    takes_copy: bool = False
+    array_types: dict[str, str] = field(default_factory=dict)
+    """For each column of a built-in type, the type of an array of its values, if there is one."""
 
 
 def read_layout(
@@ -68,9 +78,11 @@ def read_layout(
         name = name if built_in else "enum" if category == "e" else "unknown"
         return Type(name, modifier, delimiter=delimiter)
 
-    layout = PostgresLayout()
+    layout = PostgresLayout(takes_copy=execute(_TAKES_COPY, [table]).fetchall() == [(True,)])
     for row in execute(_COLUMNS, [table]).fetchall():
-        name, declared, oid, modifier, has_default, generated, sequence, comment = row
+        name, declared, oid, modifier, has_default, generated, sequence, comment, array = row
+        if array:
+            layout.array_types[name] = array
         layout.types[name] = type_ = resolve(oid, modifier)
         if sequence and name.lower() in map(str.lower, key):
             layout.sequences[name] = sequence

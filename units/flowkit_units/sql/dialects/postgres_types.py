@@ -4,13 +4,12 @@ Each fitter gives a value whose text the server reads as it stands, with no cast
 """
 
 import re
-from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
 from typing import Any, NamedTuple
 
 from flowkit_units.sql import fitters
-from flowkit_units.sql.columns import only
+from flowkit_units.sql.columns import AsIs, doubles, instants, only
 from flowkit_units.sql.fitters import Fitter, require
 
 _CLOCK = r"[0-9]{1,2}:[0-5][0-9](:[0-5][0-9](\.[0-9]+)?)?( ?[AaPp][Mm])?"
@@ -43,10 +42,14 @@ class Type(NamedTuple):
     """What separates items of this type in an array."""
 
 
-def as_is_for(type_: Type) -> Callable[[list[Any]], bool]:
+def as_is_for(type_: Type) -> AsIs:
     if type_.name in ("text", "varchar"):
         return only(str, longest=_length(type_))
-    plain = {"int2": int, "int4": int, "int8": int, "float8": float, "bool": bool, "bytea": bytes}
+    if type_.name == "float8":
+        return doubles
+    if type_.name == "timestamptz" and type_.modifier in (-1, 6):
+        return instants
+    plain = {"int2": int, "int4": int, "int8": int, "bool": bool, "bytea": bytes}
     return only(plain[type_.name]) if type_.name in plain else lambda _: False
 
 

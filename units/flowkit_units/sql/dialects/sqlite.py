@@ -1,6 +1,6 @@
 import re
 from dataclasses import dataclass, field
-from itertools import chain, groupby
+from itertools import groupby
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -60,24 +60,22 @@ class Sqlite(Dialect):
 
     def insert(self, load: Load) -> None:
         """Many rows to a statement, since each statement has to win the interpreter's lock back."""
-        (head, tail), rows = self.insert_clauses(load), load.rows
+        head, tail = self.insert_clauses(load)
         markers = f"({','.join('?' * len(load.columns))})"
         start, most = 0, max(1, _VALUES_PER_STATEMENT // len(load.columns))
-        while start < len(rows):
-            count = 1 << min(most, len(rows) - start).bit_length() - 1  # few sizes to compile
+        while start < load.size:
+            count = 1 << min(most, load.size - start).bit_length() - 1  # few sizes to compile
             sql = f"{head} VALUES {','.join([markers] * count)} {tail}"
-            self.execute(sql, list(chain.from_iterable(rows[start : start + count])))
+            self.execute(sql, load.part(start, start + count).flat())
             start += count
 
-    def check(self, load: Load, layout: Layout) -> None:
+    def check(self, load: Load) -> None:
         """SQLite checks a deferred foreign key only at COMMIT, which would fail the whole batch."""
-        assert isinstance(layout, _Layout)
-        places = {column.name: place for place, column in enumerate(load.columns)}
-        for key in layout.deferred_keys:
-            if places.keys() >= set(key.columns):
-                for values in {
-                    tuple(row[places[name]] for name in key.columns) for row in load.rows
-                }:
+        assert isinstance(load.layout, _Layout)
+        given = {each.name: x for each, x in zip(load.columns, load.values, strict=True)}
+        for key in load.layout.deferred_keys:
+            if given.keys() >= set(key.columns):
+                for values in set(zip(*map(given.__getitem__, key.columns), strict=True)):
                     if None not in values and not self.execute(key.find_parent, values).fetchall():
                         raise Misfit("FOREIGN KEY constraint failed")
 

@@ -1,19 +1,18 @@
 """SQLite's column types. It has no others than these, whatever a column is declared as."""
 
 import re
-from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
 from flowkit import to_text
 from flowkit_units.sql import fitters
-from flowkit_units.sql.columns import only
+from flowkit_units.sql.columns import AsIs, only
 from flowkit_units.sql.fitters import INT64, Fitter, require
 
 _NUMBER_TO_SQLITE = re.compile(r"\s*[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?\s*", re.ASCII)
 
 
-def fitter_for(declared: str, strict: bool) -> tuple[Fitter, Callable[[list[Any]], bool]]:
+def fitter_for(declared: str, strict: bool) -> tuple[Fitter, AsIs]:
     """A column's `fitter` and `as_is`, by the rules of type affinity in SQLite's manual."""
     name = declared.upper()
     if "INT" not in name:
