@@ -4,10 +4,12 @@ import logging
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 from typing import Any, Protocol
+
+from msgspec import structs
 
 from flowkit.engine.batch import Batch, BatchBuilder, Lane, Origin
 from flowkit.engine.mode import Mode
@@ -24,7 +26,7 @@ from flowkit.model.state import Span
 from flowkit.model.step import Operation, Step
 from flowkit.model.unit import Unit
 from flowkit.store import Checkpoint
-from flowkit.values import Event, check_storable
+from flowkit.values import Event, check_storable, pack_struct
 
 log = logging.getLogger("flowkit")
 
@@ -369,12 +371,12 @@ class Node:
         if self.work.mode.durable:
             counts = _added(self.earlier_counts, self.counts())
             fed_by = sorted(map(list, self.fed_by))
-            summary = replace(self.state.summary, counts=counts, fed_by=fed_by, status=None)
+            summary = structs.replace(self.state.summary, counts=counts, fed_by=fed_by, status=None)
             if self.state.stored_bytes > _BYTES_THAT_STATUS_LOADS:
                 with suppress(Exception):  # then `flowkit status` asks, and shows the fault
                     check_storable(facts := self.status())
                     summary.status = facts
-            data = self.work.graph.variables.pack(vars(summary))
+            data = pack_struct(summary, ("status", "settings"), self.work.graph.variables.pack)
             checkpoint.rows.append((*SUMMARIES, self.name, data))
 
     def committed(self) -> None:

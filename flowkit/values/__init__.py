@@ -1,6 +1,13 @@
 """What an event may hold, and how those values are read, written and stored."""
 
-from flowkit.values.codec import check_fits, check_storable, made_storable, pack, unpack
+from flowkit.values.codec import (
+    check_fits,
+    check_storable,
+    made_storable,
+    pack,
+    pack_struct,
+    unpack,
+)
 from flowkit.values.columns import Columns, EventList, Values, columns_of, events_of
 from flowkit.values.comparisons import exact_sum, order_key
 from flowkit.values.copies import IMMUTABLE, copied
@@ -57,6 +64,7 @@ __all__ = [
     "model_reader",
     "order_key",
     "pack",
+    "pack_struct",
     "quoted",
     "read_fraction",
     "stated_instant",

@@ -1,6 +1,6 @@
 """Stored state: MessagePack, with a tag for each value that it would otherwise change."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -65,6 +65,17 @@ def pack(value: Any) -> bytes:
         return _encode(_tagged(value, _DEEPEST))
     except _Unstorable as error:
         raise error.explained() from None
+
+
+def pack_struct(
+    struct: msgspec.Struct, general: Iterable[str], pack: Callable[[Any], bytes] = pack
+) -> bytes:
+    """Pack a Struct as a dict. Only the `general` fields may hold more than MessagePack can.
+
+    The others skip the walk that tags values, which takes most of the time.
+    """
+    packed = {name: msgspec.Raw(pack(x)) for name in general if (x := getattr(struct, name))}
+    return _encode(msgspec.structs.replace(struct, **packed) if packed else struct)
 
 
 def unpack(data: bytes) -> Any:

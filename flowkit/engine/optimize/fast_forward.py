@@ -11,7 +11,7 @@ do depend on it are still safe, if each event reaches them with its tick's time 
 
 from collections.abc import Callable
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from flowkit.engine.batch import Batch
@@ -21,6 +21,7 @@ from flowkit.engine.optimize.plan import context_of, links_into, reads_flow_time
 from flowkit.engine.progress.agenda import is_timed
 from flowkit.engine.progress.ordered_delivery import branches_meet, past_all_meetings
 from flowkit.engine.progress.watermark import EventWatermark
+from flowkit.model.graph import Link
 from flowkit.model.hooks import handlers_of
 from flowkit.model.protocols import Scheduled
 from flowkit.model.step import Assign, Keep, Remove, Step
@@ -60,8 +61,11 @@ class FastForward:
         if not self._flow.mode.backfill:
             names -= self._flow.agenda.unordered
         reach = names | {source.name}
-        own_links = ([x for x in graph.arriving[name] if x.source.unit in reach] for name in names)
-        if source.name in names or any(map(branches_meet, own_links)):
+        # A unit may have thousands of links from other sources, so only this one's are looked at.
+        own_links: dict[str, list[Link]] = {name: [] for name in names}
+        for link in (x for name in reach for x in graph.leaving[name] if x.target.unit in names):
+            own_links[link.target.unit].append(link)
+        if source.name in names or any(map(branches_meet, own_links.values())):
             return _Batching(False)
         readers: dict[Node, str] = {}
         for node in (nodes[name] for name in names if not nodes[name].muted):
@@ -90,8 +94,9 @@ class FastForward:
             # `needs_clock`, and so does not get here.
             return True
         # A batch changes when windows are emitted, which would matter where they met other events.
-        return watermark.field == field and node.name in self._past_meetings()
+        return watermark.field == field and node.name in self._past_meetings
 
+    @cached_property
     def _past_meetings(self) -> set[str]:
         return past_all_meetings(self._graph) - self._graph.alert_branch
 

@@ -97,8 +97,12 @@ class Agenda:
 
     def book(self, node: Node) -> None:
         """Note when a unit is next due, or that it wants to be pulled."""
-        dues = [(due, alarm) for alarm in node.alarms if (due := alarm.next_due()) is not None]
-        node.due = min((due for due, alarm in dues if alarm.keeps_running), default=None)
+        first = node.due = None
+        for alarm in node.alarms:
+            if (due := alarm.next_due()) is not None:
+                first = due if first is None else min(first, due)
+                if alarm.keeps_running and (node.due is None or due < node.due):
+                    node.due = due
         if node.dormant or node.muted:
             return
         for reminder in node.reminders:
@@ -106,8 +110,8 @@ class Agenda:
                 self._reminders.set(node, min(at, self._reminders.deadlines.get(node, at)))
         if node.wants_pull:
             self._work.ready[node] = None
-        if dues:
-            self._set(node, min(due for due, _ in dues))
+        if first is not None:
+            self._set(node, first)
         else:
             self.groups[node].due.cancel(node)
 
@@ -189,7 +193,7 @@ class Agenda:
             node, missed = group.due.first(), self._clock.time_if_missed(at) is not None
             if instant is not None and at > instant:
                 break
-            rivals = self._earliest_rival(node)
+            rivals = self._earliest_rival(node) if group.workers else None
             free = not self.is_held(node) and node.has_room()
             if rivals is not None and rivals < at:
                 break
@@ -200,8 +204,11 @@ class Agenda:
                 passed_over.append((node, at))
                 continue
             instant, most = at, most - 1
-            others = [each for each in (group.due.earliest(), rivals) if each is not None]
-            yield node, at, max(at, min([horizon, *(each - 1 for each in others)]))
+            until = horizon
+            for other in group.due.earliest(), rivals:
+                if other is not None and other <= until:
+                    until = max(at, other - 1)
+            yield node, at, until
         self._due.cancel(group)
         at = group.due.earliest()
         if at is not None and at > horizon:

@@ -69,8 +69,10 @@ class Completion:
 
         `time` is that of the missed work which has just been done, and so has brought this about.
         """
+        if self.stopped or not (self._event_time or self._waits or self._watching):
+            return False
         called = False
-        for acted in () if self.stopped else self._due(time):
+        for acted in self._due(time):
             if acted:
                 drain()
                 called = True

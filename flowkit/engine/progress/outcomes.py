@@ -147,9 +147,8 @@ class Outcomes:
 
     def _report(self, key: bytes, cause: Cause) -> None:
         was, cause.reported = cause.reported, cause.state
-        node = self._nodes.get(cause.unit)
-        told = cause.event is not None and cause.superseded is None
-        if node and isinstance(node.unit, Scheduled) and told:
+        told = cause.unit in self.tracking and cause.event is not None and cause.superseded is None
+        if told and isinstance((node := self._nodes[cause.unit]).unit, Scheduled):
             ended_well = was in ("ok", "handled")
             if cause.state != "skipped" and not (ended_well and cause.state != "failed"):
                 seconds = ((cause.ended or cause.started) - cause.started) / 1e6

@@ -4,10 +4,11 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
 from typing import Any
+
+from msgspec import Struct, field
 
 from flowkit.engine.mode import Mode
 from flowkit.engine.state.unit_state import Summary, UnitState
@@ -15,14 +16,13 @@ from flowkit.expressions import function_name, function_version
 from flowkit.model.graph import Graph
 from flowkit.model.unit import Unit
 from flowkit.store import FORMAT_VERSION, Row, Store
-from flowkit.values import RunError, pack, unpack
+from flowkit.values import RunError, pack_struct, unpack
 
 SUMMARIES = ("", "@units")
 """In place of a unit and a table, so that all summaries can be read without any table."""
 
 
-@dataclass
-class Record:
+class Record(Struct):
     """What is stored about a run as a whole."""
 
     fingerprint: str
@@ -77,7 +77,7 @@ class Record:
             return cls(**unpack(stored)) if stored else None
 
     def packed(self) -> bytes:
-        return pack(vars(self))
+        return pack_struct(self, ("variables", "withheld"))
 
 
 def load_units(graph: Graph, mode: Mode, *, small_only: bool = False) -> dict[str, UnitState]:

@@ -10,18 +10,19 @@ A cause's log is under `LOG` and its id, and `RELEASED` numbers the live ticks t
 """
 
 import hashlib
+from collections.abc import Sequence
 from datetime import datetime
 from functools import lru_cache
 from typing import Any, Literal
 
-from msgspec import Raw, Struct, field, msgpack, structs
+from msgspec import Struct, field
 
 from flowkit.expressions import Variables
 from flowkit.model.graph import Graph
 from flowkit.model.protocols import Scheduled
 from flowkit.model.state import Cause as PublicCause
 from flowkit.store import Store
-from flowkit.values import Event, to_datetime, to_micros
+from flowkit.values import Event, pack_struct, to_datetime, to_micros
 
 State = Literal["running", "waiting", "ok", "handled", "failed", "skipped"]
 
@@ -70,7 +71,7 @@ class Cause(Struct, omit_defaults=True, eq=False, gc=False):
     letter_times: list[int | None] = field(default_factory=list)
     """In a range: the tick of each dead letter, where the failed event still had its time."""
     handled: int = 0
-    errors: list[list[str]] = field(default_factory=list)
+    errors: Sequence[Sequence[str]] = ()
     """The unit, exception and message of its first failures."""
     failures: dict[str, int] = field(default_factory=dict)
     """By unit: the failures whose events have not gone back to that unit."""
@@ -93,13 +94,7 @@ class Cause(Struct, omit_defaults=True, eq=False, gc=False):
     """None until subscribers are told of it, and then the ticks of a range that were left out."""
 
     def packed(self, variables: Variables) -> bytes:
-        """Only the parts that may hold a user's values go through the slower, general codec."""
-        own = {
-            name: Raw(variables.pack(value))
-            for name in ("event", "recipe", "errors")
-            if (value := getattr(self, name))
-        }
-        return msgpack.encode(structs.replace(self, **own))
+        return pack_struct(self, ("event", "recipe", "errors"), variables.pack)
 
     def for_units(self, key: bytes) -> PublicCause:
         first = to_datetime(self.time if self.first is None else self.first)

@@ -9,6 +9,7 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
 from functools import cache, partial
+from itertools import islice
 
 from flowkit.engine.batch import Origin
 from flowkit.engine.mode import Mode
@@ -23,6 +24,8 @@ from flowkit.store import Checkpoint
 from flowkit.values import Event
 
 _KEPT_IN_MEMORY = 4096
+_UNITS_PRUNED_AT_ONCE = 100
+"""Each takes a few queries, during which the flow waits."""
 _ERRORS_KEPT = 5
 _LONGEST_ERROR = 2000
 
@@ -150,7 +153,7 @@ class Ledger:
                     ticks.append(tick)
             cause.failures[unit] = cause.failures.get(unit, 0) + 1
             if len(cause.errors) < _ERRORS_KEPT:
-                cause.errors.append([unit, exception, message[:_LONGEST_ERROR]])
+                cause.errors = (*cause.errors, (unit, exception, message[:_LONGEST_ERROR]))
         return cause
 
     def drops(self, key: bytes | None, unit: str) -> bool:
@@ -199,7 +202,7 @@ class Ledger:
                 continue
             lost = [unit for unit in cause.holds if units is None or unit in units]
             if lost:
-                cause.errors.append([lost[0], "Abandoned", "its state was discarded"])
+                cause.errors = (*cause.errors, (lost[0], "Abandoned", "its state was discarded"))
                 cause.failures |= dict.fromkeys(lost, 1)
                 cause.failed_ticks |= {unit: [None] for unit in lost if cause.first is not None}
                 cause.count_letter(None, 1)
@@ -237,7 +240,8 @@ class Ledger:
                 del self._causes[key], self._stored_states[key]
         self._being_saved = {}
         unpruned, limit = self._checkpoints.record.unpruned, self._graph.limits.history
-        for unit in [unit for unit, added in unpruned.items() if added > limit // 100]:
+        overgrown = (unit for unit, added in unpruned.items() if added > limit // 100)
+        for unit in list(islice(overgrown, _UNITS_PRUNED_AT_ONCE)):
             unpruned[unit] = 0
             self._prune(unit, limit)
 

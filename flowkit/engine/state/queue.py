@@ -117,9 +117,9 @@ class DurableQueue(Generic[V]):
         return changed | dict(enumerate(reversed(list(newest_first)), first_new))
 
     def flush(self) -> None:
-        for number, (origin, item) in self._unsaved().items() if self._table.durable else ():
-            self._table.save(number, [origin.stored(), self._codec.dump(item)])
-        if self._table.durable:
+        if self._table.durable and (self._changed or self._stored_until < self.tail):
+            for number, (origin, item) in self._unsaved().items():
+                self._table.save(number, [origin.stored(), self._codec.dump(item)])
             self._stored_until = self.tail
         self._changed.clear()
 

@@ -9,7 +9,9 @@ import time
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct, structs
 
 from flowkit.engine.mode import Mode
 from flowkit.engine.state.format import Record, type_name
@@ -25,7 +27,7 @@ _SECONDS_A_NEW_READER_LOOKS_BACK = 7 * 24 * 3600
 """As long as messages are kept."""
 
 
-class _Entry(NamedTuple):
+class _Entry(Struct):
     """Its fields are stored in this order."""
 
     released_at: float
@@ -94,7 +96,7 @@ class Releases:
         before = last = last_released(self._index) if self._last is None else self._last
         for entry in entries:
             last += entry.size
-            changes[_key(last)] = self._graph.variables.pack(list(entry))
+            changes[_key(last)] = self._graph.variables.pack(structs.astuple(entry))
         self._last, limit = last, self._graph.limits.history
         between_prunings = 1 + limit // 100
         if last > limit and last // between_prunings != before // between_prunings:
@@ -149,7 +151,7 @@ def _add_times(times: Iterable[datetime], entries: list[_Entry]) -> None:
         if not entries or entries[-1].unit_type or entries[-1].size == _TICKS_IN_AN_ENTRY:
             entries.append(_Entry(time.time(), 0, []))
         entries[-1].times.append(tick)
-        entries[-1] = entries[-1]._replace(size=entries[-1].size + 1)
+        entries[-1].size += 1
 
 
 def _key(number: int) -> bytes:

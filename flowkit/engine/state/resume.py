@@ -4,8 +4,10 @@ import logging
 import os
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from flowkit.engine.clock import SECOND
 from flowkit.engine.mode import Mode
@@ -45,8 +47,7 @@ class Finished(NamedTuple):
     """The units that it left with anything in their tables or timers."""
 
 
-@dataclass
-class Start:
+class Start(Struct):
     """The state that an invocation starts from."""
 
     record: Record

@@ -163,7 +163,8 @@ class KeyedTable(Generic[V]):
             changed, removed = {} if self.dropped else self.entries, []
         if encode:
             is_first = not self._log.rows
-            rows |= self._log.append(encode, removed)
+            if removed:
+                rows |= self._log.append(encode, removed)
             values = list(changed.values())
             values = copied(values) if self._holds_models else values
             rows |= self._log.append(encode, list(changed), values)

@@ -1,8 +1,9 @@
 """All that is stored for one unit: its tables, its timers, and a summary."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from flowkit.engine.mode import Mode
 from flowkit.engine.state.table import KeyedTable
@@ -20,8 +21,7 @@ CLAIMS = "@claims"
 """The table of a unit's files that another unit's path could also name."""
 
 
-@dataclass
-class Summary:
+class Summary(Struct, omit_defaults=True):
     """What can be known of a unit without loading its tables."""
 
     type: str
