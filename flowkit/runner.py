@@ -93,16 +93,18 @@ class Runner(Operations):
         settings["backfill"] = backfill_range(self.draft.check(offline=True), start, end)
         return self.run(**settings)
 
-    def events(self, output: str) -> Events:
+    def events(self, output: str, **settings: Unpack[RunSettings]) -> Events:
         """Run the flow, and iterate over an output with `for` or `async for`."""
-        return Events(self.draft.check(), self._endpoint(find_output, output))
+        return Events(self.draft.check(), self._endpoint(find_output, output), settings)
 
-    def operator(self, input: str | None = None, output: str | None = None) -> Operator:
+    def operator(
+        self, input: str | None = None, output: str | None = None, **settings: Unpack[RunSettings]
+    ) -> Operator:
         """The flow as a reactivex operator, by default from its first unit to its last."""
         graph = self.draft.check()
         start, end = _ends_of(graph)
         target = self._endpoint(find_input, input or start)
-        return graph_operator(graph, target, self._endpoint(find_output, output or end))
+        return graph_operator(graph, target, self._endpoint(find_output, output or end), settings)
 
     def observe(self, output: str) -> Observable[Event]:
         """The events of an output such as `"Every.out"`. It completes when the run ends."""

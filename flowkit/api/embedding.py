@@ -3,12 +3,17 @@
 import asyncio
 import itertools
 import queue
-from collections.abc import AsyncIterator, Generator, Iterator
+import sys
+from collections.abc import AsyncIterator, Generator, Iterable, Iterator
+from concurrent.futures import Future, wait
 from contextlib import ExitStack
+from functools import partial
 
-from flowkit.api.launch import launched
+from flowkit.api.handover import with_reader
+from flowkit.api.launch import RunSettings, keeps_state, launched
 from flowkit.api.operators import Operator, graph_operator
 from flowkit.api.threads import in_background, run_to_end
+from flowkit.engine.mode import Result
 from flowkit.model.draft import Draft
 from flowkit.model.graph import Endpoint, Graph
 from flowkit.model.unit import Unit
@@ -23,25 +28,24 @@ def graph_of(unit: Unit) -> Graph:
     return Draft(name, units={name: unit}).check()
 
 
-def unit_events(unit: Unit, port: str | None) -> "Events":
+def unit_events(unit: Unit, port: str | None, settings: RunSettings) -> "Events":
     graph = graph_of(unit)
     try:
-        return Events(graph, graph.output(f"{graph.name}.{port or ''}"))
+        return Events(graph, graph.output(f"{graph.name}.{port or ''}"), settings)
     except ValueError as error:
         raise FlowError([Problem(graph.name, str(error))]) from None
 
 
-def unit_operator(unit: Unit) -> Operator:
+def unit_operator(unit: Unit, settings: RunSettings) -> Operator:
     graph = graph_of(unit)
-    return graph_operator(graph, graph.input(graph.name), graph.output(graph.name))
+    return graph_operator(graph, graph.input(graph.name), graph.output(graph.name), settings)
 
 
 class Events:
     """The events of one output. The flow runs on a thread, only a little ahead of the reader."""
 
-    def __init__(self, graph: Graph, output: Endpoint) -> None:
-        self._graph = graph
-        self._output = output
+    def __init__(self, graph: Graph, output: Endpoint, settings: RunSettings) -> None:
+        self._start = partial(_ReadAhead, graph, output, settings)
         self._stepped: Iterator[Event] | None = None
 
     def __iter__(self) -> Iterator[Event]:
@@ -52,29 +56,34 @@ class Events:
         return next(self._stepped)
 
     async def __aiter__(self) -> AsyncIterator[Event]:
-        with _ReadAhead(self._graph, self._output) as reader:
+        with self._start() as reader:
             while batch := await asyncio.to_thread(reader.next_batch):
                 for event in batch:
                     yield event
 
-    def _batches(self) -> Generator[list[Event]]:
-        with _ReadAhead(self._graph, self._output) as reader:
+    def _batches(self) -> Generator[Iterable[Event]]:
+        with self._start() as reader:
             while batch := reader.next_batch():
                 yield batch
 
 
 class _ReadAhead(ExitStack):
-    def __init__(self, graph: Graph, output: Endpoint) -> None:
+    def __init__(self, graph: Graph, output: Endpoint, settings: RunSettings) -> None:
         super().__init__()
-        self._batches: queue.SimpleQueue[list[Event]] = queue.SimpleQueue()
-        self._run = run = self.enter_context(launched(graph, {}))
-        run.observe(output, self._batches.put)
-        run.driver.reader_has_room = lambda: self._batches.qsize() < _BATCHES_AHEAD
+        self._batches: queue.SimpleQueue[Iterable[Event]] = queue.SimpleQueue()
+        if durable := keeps_state(settings):
+            graph = with_reader(graph, output, self._batches.put)
+        self._run = run = self.enter_context(launched(graph, settings))
+        if not durable:
+            run.observe(output, self._batches.put)
+            run.driver.reader_has_room = lambda: self._batches.qsize() < _BATCHES_AHEAD
         self._result = in_background(lambda: run_to_end(run.execute()))
         self._result.add_done_callback(lambda _: self._batches.put([]))
+        if durable:
+            self.callback(_wait_for_last_checkpoint, self._result)
         self.callback(run.stop, grace=0)
 
-    def next_batch(self) -> list[Event]:
+    def next_batch(self) -> Iterable[Event]:
         """An empty batch marks the end."""
         batch = self._batches.get()
         if not batch:
@@ -82,3 +91,8 @@ class _ReadAhead(ExitStack):
         elif self._batches.qsize() == _BATCHES_AHEAD // 2:
             self._run.post(lambda: None)
         return batch
+
+
+def _wait_for_last_checkpoint(result: Future[Result]) -> None:
+    if not sys.is_finalizing():  # by then, the engine's thread has been halted
+        wait([result])

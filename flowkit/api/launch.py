@@ -62,6 +62,10 @@ def new_run(graph: Graph, mode: Mode) -> Run:
     )
 
 
+def keeps_state(settings: RunSettings) -> bool:
+    return not (is_stateless(settings.get("state")) or settings.get("dry_run"))
+
+
 @contextmanager
 def launched(
     graph: Graph,
@@ -82,7 +86,7 @@ def launched(
     _check(graph, settings)
     wishes: dict[str, Any] = {**settings, **more}
     state = wishes.pop("state", None)
-    durable = not (is_stateless(state) or wishes.get("dry_run"))
+    durable = keeps_state(settings)
     name = wishes.pop("name", None) or graph.name
     if wishes.get("duration") is not None:
         wishes["duration"] = duration(wishes["duration"])

@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
@@ -11,7 +11,8 @@ from reactivex import Observable
 from reactivex.abc import DisposableBase, ObserverBase, SchedulerBase
 from reactivex.disposable import CompositeDisposable, Disposable
 
-from flowkit.api.launch import launched
+from flowkit.api.handover import with_reader
+from flowkit.api.launch import RunSettings, keeps_state, launched
 from flowkit.api.threads import complete, in_background, run_to_end
 from flowkit.engine.run import Run
 from flowkit.engine.units import start_units
@@ -22,7 +23,9 @@ from flowkit.values import Event
 Operator = Callable[[Observable[Event]], Observable[Event]]
 
 
-def graph_operator(graph: Graph, target: Endpoint, output: Endpoint) -> Operator:
+def graph_operator(
+    graph: Graph, target: Endpoint, output: Endpoint, settings: RunSettings
+) -> Operator:
     entry = graph.units[target.unit]
     if getattr(entry, "autostart", False) and entry.given_settings().get("autostart") is None:
         units = {**graph.units, target.unit: entry.with_attributes(autostart=False)}
@@ -33,9 +36,13 @@ def graph_operator(graph: Graph, target: Endpoint, output: Endpoint) -> Operator
             observer: ObserverBase[Event], scheduler: SchedulerBase | None = None
         ) -> DisposableBase:
             stack = ExitStack()
-            run = stack.enter_context(launched(graph, {}, held_open=True))
-            run.open_units()
-            feeder = (_Threaded if _may_wait(run) else _Inline)(run, target, output, observer)
+            feeder: _Inline | _Threaded
+            if keeps_state(settings):
+                feeder = _Durable(graph, settings, target, output, observer)
+            else:
+                run = stack.enter_context(launched(graph, settings, held_open=True))
+                run.open_units()
+                feeder = (_Threaded if _may_wait(run) else _Inline)(run, target, output, observer)
             stack.callback(feeder.dispose)
             upstream = source.subscribe(
                 feeder.on_next, feeder.on_error, feeder.on_completed, scheduler=scheduler
@@ -101,7 +108,8 @@ class _Threaded:
         self._at_rest = threading.Event()
         self._error: Exception | None = None
         self._thread: threading.Thread | None = None
-        run.observe(output, self._pass_on)
+        if not run.mode.durable:
+            run.observe(output, self._pass_on)
         self._result = in_background(self._execute)
 
     def on_next(self, event: Event) -> None:
@@ -133,14 +141,17 @@ class _Threaded:
     def _may_wait(self) -> bool:
         return not self._at_rest.is_set() and threading.current_thread() is not self._thread
 
-    def _pass_on(self, batch: list[Event]) -> None:
+    def _pass_on(self, batch: Iterable[Event]) -> None:
         for event in batch:
             self._observer.on_next(event)
+
+    def _run_to_end(self) -> None:
+        run_to_end(self._run.execute())
 
     def _execute(self) -> None:
         self._thread = threading.current_thread()
         try:
-            run_to_end(self._run.execute())
+            self._run_to_end()
         except Exception as error:
             self._observer.on_error(self._error or error)
         else:
@@ -150,3 +161,44 @@ class _Threaded:
                 self._observer.on_completed()
         finally:
             self._at_rest.set()
+
+
+class _Durable(_Threaded):
+    """Feeds a flow that has state. It is only ever stopped, so the next subscriber resumes it."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        settings: RunSettings,
+        target: Endpoint,
+        output: Endpoint,
+        observer: ObserverBase[Event],
+    ) -> None:
+        self._disposed, self._store = False, ExitStack()
+        graph = with_reader(graph, output, self._pass_on)
+        run = self._store.enter_context(launched(graph, settings, held_open=True))
+        super().__init__(run, target, output, observer)
+
+    def on_completed(self) -> None:
+        run = self._run
+        run.post(lambda: run.driver.next_rest().add_done_callback(lambda _: run.stop()))
+        self._wait_for_last_checkpoint()
+
+    def dispose(self) -> None:
+        self._disposed = True
+        super().dispose()
+        self._wait_for_last_checkpoint()
+
+    def _wait_for_last_checkpoint(self) -> None:
+        if self._may_wait():
+            self._at_rest.wait()
+
+    def _pass_on(self, batch: Iterable[Event]) -> None:
+        for event in batch:
+            if self._disposed:  # the event is kept for the next subscriber
+                return
+            self._observer.on_next(event)
+
+    def _run_to_end(self) -> None:
+        with self._store:
+            super()._run_to_end()

@@ -111,13 +111,18 @@ class Unit(_Declared, Producer, Writer, Parallel):
 
     # Embedding
 
-    def events(self, port: str | None = None) -> EventStream:
-        """Run this unit alone, and iterate over an output with `for` or `async for`."""
-        return cast(EventStream, importlib.import_module(_EMBEDDING).unit_events(self, port))
+    def events(self, port: str | None = None, **settings: Any) -> EventStream:
+        """Run this unit alone, and iterate over an output with `for` or `async for`.
 
-    def operator(self) -> "Operator":
+        `settings` are those of `Flow.run`, such as `state`.
+        """
+        return cast(
+            EventStream, importlib.import_module(_EMBEDDING).unit_events(self, port, settings)
+        )
+
+    def operator(self, **settings: Any) -> "Operator":
         """This unit as a reactivex operator, from its first input to its first output."""
-        return cast("Operator", importlib.import_module(_EMBEDDING).unit_operator(self))
+        return cast("Operator", importlib.import_module(_EMBEDDING).unit_operator(self, settings))
 
     # For the framework
 
