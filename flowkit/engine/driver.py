@@ -88,13 +88,13 @@ class Driver:
         """Take turns until the run ends, and say whether it finished."""
         while True:
             if self._turn():
-                self._checkpoint_after(SECONDS_UNDER_LOAD)
+                self._checkpoint_after(self._checkpoints.interval)
                 await self._sleeper.let_others_run(at_once=bool(self._work.calling))
             elif self.stopping and self._calls_have_ended() and self.thread_queue.close_if_empty():
                 await self._give_up_calls()
                 return False
             elif self._advance_virtual_time():
-                self._checkpoint_after(SECONDS_UNDER_LOAD)
+                self._checkpoint_after(self._checkpoints.interval)
                 await self._sleeper.let_others_run(at_once=False)
             elif self._calls_running():
                 # Few calls should be repeated after a kill, but a full queue is costly to store.

@@ -17,6 +17,7 @@ from flowkit.engine.state.format import Record
 from flowkit.store import Checkpoint, Lease
 
 SECONDS_UNDER_LOAD = 1.0
+_MOST_SECONDS_UNDER_LOAD = 5.0
 
 Work = Callable[[], object]
 
@@ -72,7 +73,12 @@ class Checkpoints:
     @property
     def behind(self) -> bool:
         """Whether the next checkpoint is due while the last is still being committed."""
-        return self.under_way and (self.requested or self.seconds_since_taken > SECONDS_UNDER_LOAD)
+        return self.under_way and (self.requested or self.seconds_since_taken > self.interval)
+
+    @property
+    def interval(self) -> float:
+        """The seconds between checkpoints under load. Costly ones are spaced out."""
+        return min(max(SECONDS_UNDER_LOAD, 8 * self.cost), _MOST_SECONDS_UNDER_LOAD)
 
     @property
     def holds_lease(self) -> bool:
