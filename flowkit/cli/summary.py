@@ -1,5 +1,6 @@
 """The summary that is printed when a run ends."""
 
+import sys
 from collections.abc import Mapping
 
 from flowkit.cli.logs import log
@@ -27,7 +28,10 @@ def summarise(run: Run, result: Result, seconds: float) -> None:
     extra = {"facts": facts, "details": _table(result.counts)}
     log.info("%s", _headline(run, result, seconds), extra=extra)
     if mode.due and result.next_due:
-        log.info("Come back at %s.", moment_text(result.next_due))
+        # "In 3 hours" means nothing in a log, and would slow each launch by an import.
+        when = result.next_due
+        plain = when.isoformat(timespec="seconds")
+        log.info("Come back at %s.", moment_text(when) if sys.stderr.isatty() else plain)
     for unit, ranges in result.withheld.items():
         commands = (f"flowkit {_kind(run)} FLOW {x.as_options()}" for x in ranges[:_MOST_RANGES])
         log.warning(

@@ -1,13 +1,13 @@
 """Lays out text for a terminal."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import datetime
 from itertools import zip_longest
 from typing import Any
 
 import click
 
-from flowkit.values import in_words, to_json
+from flowkit.values import to_json
 
 
 def printable(text: str) -> str:
@@ -52,9 +52,12 @@ def counts_text(counts: Mapping[str, int]) -> str:
 
 
 def moment_text(moment: datetime) -> str:
-    """An instant, and how far off it is."""
-    seconds = round((moment - datetime.now(UTC)).total_seconds())
-    distance = " ".join(in_words(timedelta(seconds=abs(seconds))).split()[:4])
+    """An instant, and how far off it is by the calendar, as in "in 2 months 1 week"."""
+    import pendulum
+
+    now = pendulum.now("UTC").replace(microsecond=0)
+    seconds = int(moment.timestamp()) - now.int_timestamp
+    distance = " ".join(now.diff(now.add(seconds=seconds)).in_words("en").split()[:4])
     relative = f"in {distance}" if seconds > 0 else f"{distance} ago" if seconds else "now"
     return f"{moment.isoformat(timespec='seconds')} ({relative})"
 

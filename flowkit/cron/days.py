@@ -39,9 +39,12 @@ class MonthDay(NamedTuple):
     number: int
     from_end: bool = False
     nearest_weekday: bool = False
+    clamped: bool = False  # a month that lacks the day uses its last, as croniter's `31W` does
 
     def pick(self, month: Month) -> Sequence[int]:
         day = month.length - self.number if self.from_end else self.number
+        if self.clamped:
+            day = min(day, month.length)
         if not 1 <= day <= month.length:
             return ()
         if self.nearest_weekday and month.weekday(day) == SATURDAY:

@@ -1,4 +1,4 @@
-"""The four dialects, and how to tell them apart."""
+"""The dialects, and how to tell them apart."""
 
 import re
 from contextlib import suppress
@@ -21,7 +21,10 @@ UNIX = Dialect("unix", (_FIVE,), WEEKDAY_FROM_0)
 QUARTZ = Dialect("quartz", (("second", *_FIVE), ("second", *_FIVE, "year")), WEEKDAY_FROM_1, True)
 SPRING = Dialect("spring", (("second", *_FIVE),), WEEKDAY_FROM_0)
 AWS = Dialect("aws", ((*_FIVE, "year"),), WEEKDAY_FROM_1, True)
-DIALECTS = {dialect.name: dialect for dialect in (UNIX, QUARTZ, SPRING, AWS)}
+CRONITER = Dialect(
+    "croniter", (_FIVE, (*_FIVE, "second"), (*_FIVE, "second", "year")), WEEKDAY_FROM_0
+)
+DIALECTS = {dialect.name: dialect for dialect in (UNIX, QUARTZ, SPRING, AWS, CRONITER)}
 
 
 def dialect_named(name: object) -> Dialect:

@@ -51,13 +51,15 @@ class Entry(ABC):
 class Cron(Entry):
     expression: Expression
     from_interval: bool = False
+    hash_id: str | None = None
 
     def runs(self, start: datetime, anchor: datetime) -> Iterable[Run]:
         return CronWalk(self.expression, self.zone).runs(start)
 
     @property
     def identity(self) -> Hashable:
-        return self.expression.text.upper(), self.expression.dialect.name, self.from_interval
+        cron = self.expression
+        return cron.text.upper(), cron.dialect.name, self.from_interval, self.hash_id
 
     @property
     def meaning(self) -> Hashable:

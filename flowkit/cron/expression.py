@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
 
+from flowkit.cron.croniter_fields import expand
 from flowkit.cron.days import Dates, read_days, read_weekdays
-from flowkit.cron.dialects import AWS, UNIX, Dialect, count_fields, detect
+from flowkit.cron.dialects import AWS, CRONITER, UNIX, Dialect, count_fields, detect
 from flowkit.cron.fields import HOUR, MINUTE, MONTH, SECOND, YEAR
 from flowkit.values import FlowError, Problem, did_you_mean
 
@@ -22,6 +23,7 @@ MACROS = {
     "@annually": "0 0 1 1 *",
 }
 _AWS_WRAPPER = re.compile(r"cron\((.*)\)", re.IGNORECASE)
+_HASHED = re.compile(r"h([(/].*)?", re.IGNORECASE)
 _OTHER_FORMS = {
     r"@reboot": "names no time. To act once when a flow starts, use a Tick.",
     r"@every|rate\(": 'is not cron. For a steady interval, write {"every": "5m"}.',
@@ -43,11 +45,12 @@ class Expression:
     @property
     def follows_real_time(self) -> bool:
         """Vixie cron's test: does it mean "every so often", rather than times of day?"""
-        return any(self.written[name].startswith(("*", "/", "0/")) for name in ("minute", "hour"))
+        open_starts = "*", "/", "0/", "h/"
+        return any(self.written[name].startswith(open_starts) for name in ("minute", "hour"))
 
 
 @lru_cache(maxsize=1024)
-def parse(text: str, dialect: Dialect | None = None) -> Expression:
+def parse(text: str, dialect: Dialect | None = None, hash_id: str | None = None) -> Expression:
     """Read an expression. Raises ValueError: a FlowError, where there can be several problems."""
     text = " ".join(text.split())
     if len(text) > MAX_LENGTH:
@@ -58,19 +61,31 @@ def parse(text: str, dialect: Dialect | None = None) -> Expression:
     for start, advice in _OTHER_FORMS.items():
         if re.match(start, text, re.IGNORECASE):
             raise ValueError(f'"{text}" {advice}')
+    expression = _by_croniter(text, hash_id) if dialect is CRONITER else _by_fields(text, dialect)
+    if not expression.dates.exist():
+        raise ValueError(
+            f'"{expression.text}" can never fire: no date matches its day, month, weekday and year '
+            'together. For the last day of a month, write "L".'
+        )
+    return expression
+
+
+def _by_croniter(text: str, hash_id: str | None) -> Expression:
+    parts, seconds, minutes, hours, dates = expand(text, hash_id)
+    return Expression(text, CRONITER, _name_fields(parts, CRONITER), seconds, minutes, hours, dates)
+
+
+def _by_fields(text: str, dialect: Dialect | None) -> Expression:
     if wrapped := _AWS_WRAPPER.fullmatch(text):
         text, dialect = wrapped[1].strip(), dialect or AWS
     parts = (_expand_macro(text, dialect) if text.startswith("@") else text).split()
+    if any(map(_HASHED.fullmatch, parts)):
+        raise ValueError(f'"{text}" has an "H". For that, set dialect to "croniter".')
     dialect = dialect or detect(parts)
     written = _name_fields(parts, dialect)
     values = _read_fields(written, dialect)
     either = dialect is UNIX and not any(written[n].startswith(_UNSET) for n in ("day", "weekday"))
     dates = Dates(values["day"], values["weekday"], either, values["month"], values["year"])
-    if not dates.exist():
-        raise ValueError(
-            f'"{text}" can never fire: no date matches its day, month, weekday and year together. '
-            'For the last day of a month, write "L".'
-        )
     return Expression(
         text, dialect, written, values["second"], values["minute"], values["hour"], dates
     )

@@ -38,7 +38,7 @@ def _not_the_nth_weekday(expression: Expression) -> Iterator[str]:
 
 def _skipped_months(expression: Expression, from_interval: bool) -> Iterator[str]:
     dates = expression.dates
-    if dates.either or any(day.from_end for day in dates.days):
+    if dates.either or any(day.from_end or day.clamped for day in dates.days):
         return
     earliest = min(dates.days)
     short = [m for m in dates.months if Month.of(_COMMON_YEAR, m).length < earliest.number]

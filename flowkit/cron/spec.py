@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any, TypeVar
 
-from flowkit.cron.dialects import Dialect, dialect_named
+from flowkit.cron.dialects import CRONITER, Dialect, dialect_named
 from flowkit.cron.entries import At, Cron, Entry, Every
 from flowkit.cron.expression import Expression, parse
 from flowkit.cron.intervals import date_fields, read_interval, time_fields
@@ -25,7 +25,7 @@ T = TypeVar("T")
 
 _KINDS = ("cron", "interval", "every", "at")
 _INTERVAL_KEYS = ("day", "time")
-_KEYS = (*_KINDS, *_INTERVAL_KEYS, "timezone", "dialect", "fields")
+_KEYS = (*_KINDS, *_INTERVAL_KEYS, "timezone", "dialect", "hash_id", "fields")
 _FORMS = 'cron text, or an object with one of "cron", "interval", "every" or "at"'
 
 
@@ -101,8 +101,9 @@ class _Reader:
         own_zone = (read("timezone", _zone) if "timezone" in given else None) or self.zone
         dialect = read("dialect", dialect_named) if "dialect" in given else self.dialect
         fields = (read("fields", _fields) if "fields" in given else None) or {}
-        if kind == "cron" and (expression := read("cron", _cron, dialect)):
-            return Cron(expression, zone=own_zone, fields=fields)
+        hash_id = read("hash_id", _hash_id, kind, dialect) if "hash_id" in given else None
+        if kind == "cron" and (expression := read("cron", _cron, dialect, hash_id)):
+            return Cron(expression, hash_id=hash_id, zone=own_zone, fields=fields)
         if kind == "every" and (step := read("every", _step)):
             return Every(step, zone=own_zone, fields=fields)
         stated = own_zone if self.zone_is_given or "timezone" in given else None
@@ -140,12 +141,18 @@ def _zone(name: object) -> tzinfo:
     return zone(name if isinstance(name, tzinfo | None) else str(name))
 
 
-def _cron(text: object, dialect: Dialect | None) -> Expression:
+def _cron(text: object, dialect: Dialect | None, hash_id: str | None = None) -> Expression:
     if not isinstance(text, str):
         raise ValueError(
             f'cron takes one expression as text, such as "0 9 * * *", not {text!r:.60}.'
         )
-    return parse(text, dialect)
+    return parse(text, dialect, hash_id)
+
+
+def _hash_id(value: object, kind: str | None, dialect: Dialect | None) -> str:
+    if kind != "cron" or dialect is not CRONITER:
+        raise ValueError('"hash_id" goes with the dialect "croniter", where it settles each "H".')
+    return str(value)
 
 
 def _step(value: str | timedelta) -> timedelta:

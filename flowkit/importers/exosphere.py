@@ -205,32 +205,19 @@ def _add_triggers(flow: Builder, triggers: list[_Trigger], timezone: str) -> str
         flow.note("The graph has no triggers, so the flow runs it once.")
         return name
     entries: dict[tuple[str, str], Any] = {}
-    flow.units[name] = {"type": "Scheduler", "schedules": [], "timezone": timezone}
+    reading = {"timezone": timezone, "dialect": "croniter"}
+    flow.units[name] = {"type": "Scheduler", "schedules": [], **reading}
     for trigger in triggers:
         expression, own_zone = trigger.value.get("expression"), trigger.value.get("timezone")
         kind = trigger.type or str(trigger.value.get("type", "CRON"))
         if kind.upper() != "CRON" or not isinstance(expression, str):
             flow.todo(name, f"a {quoted(kind)} trigger with no cron expression is left out.")
             continue
-        for cron in _as_croniter_reads(expression):
-            entry = {"cron": cron, "timezone": own_zone} if own_zone else cron
-            entries[cron, str(own_zone)] = entry
+        cron = " ".join(expression.split())
+        entries[cron, str(own_zone)] = {"cron": cron, "timezone": own_zone} if own_zone else cron
     flow.units[name]["schedules"] = list(entries.values())
     try:
-        Schedule(list(entries.values()), timezone=timezone)
+        Schedule(list(entries.values()), **reading)
     except FlowError as error:
         flow.todo(name, *(problem.message for problem in error.problems))
     return name
-
-
-def _as_croniter_reads(expression: str) -> list[str]:
-    """There a sixth field is the second, and a day or a weekday is always enough to match."""
-    fields = ["*" if each == "?" else each for each in expression.split()]
-    if len(fields) not in (5, 6):
-        return [expression.strip() if len(fields) < 5 else f"{expression} (too many fields)"]
-    minute, hour, day, month, weekday, *second = fields
-    read_as_both = second or day.startswith("*") or weekday.startswith("*")
-    days = [(day, weekday)]
-    if read_as_both and "*" not in (day, weekday):
-        days = [(day, "*"), ("*", weekday)]
-    return [" ".join([*second, minute, hour, day, month, weekday]) for day, weekday in days]

@@ -36,6 +36,9 @@ _SPELLINGS = (
 _ISO_CLOCK = r"\d\d(?:z|\+[\d:]+)?|\d\d:?\d\d(?::?\d\d(?:[.,:]\d+)?)? ?(?:z|[+-][\d:.]+)?"
 _ISO = rf"(?:\d{{4}}-\d\d-\d\d|\d{{8}}|\d{{4}}-?w\d\d-?\d)(?:[t ](?:{_ISO_CLOCK}))?|\d{{4}}-?w\d\d"
 
+# A day of the year, or a month alone, which `fromisoformat` does not read.
+_RARE_ISO = rf"(?P<date>\d{{4}}-(?:\d{{3}}|\d\d$))(?P<time>[t ](?:{_ISO_CLOCK}))?"
+
 
 def read_spelling(written: str, zone: tzinfo) -> datetime | Decimal | None:
     """The time, or the epoch number, that the text spells. None if it spells neither."""
@@ -48,11 +51,10 @@ def read_spelling(written: str, zone: tzinfo) -> datetime | Decimal | None:
             return datetime.fromisoformat(text.upper())
         if re.fullmatch(r"(19|20)\d{12}", text):
             return datetime.fromisoformat(f"{text[:8]}T{text[8:]}")
-        if re.fullmatch(r"\d{4}-\d{3}", text):
-            day = datetime.strptime(text, "%Y-%j")
-            return day if day.year == int(text[:4]) else None
-        if re.fullmatch(r"\d{4}-\d\d", text):
-            return datetime.fromisoformat(f"{text}-01")
+        if rare := re.fullmatch(_RARE_ISO, text):
+            return datetime.fromisoformat(
+                _calendar_date(rare["date"]) + (rare["time"] or "").upper()
+            )
         if re.fullmatch(r"-?\d+(\.\d+)?", text):
             return Decimal(text)
         for pattern in _SPELLINGS:
@@ -61,6 +63,15 @@ def read_spelling(written: str, zone: tzinfo) -> datetime | Decimal | None:
     except ValueError as error:
         raise ValueError(f'"{written}" is not a time: {error}.') from None
     return None
+
+
+def _calendar_date(text: str) -> str:
+    import pendulum
+
+    try:
+        return str(pendulum.parse(text, exact=True))
+    except ValueError:
+        raise ValueError("there is no such date") from None
 
 
 def _refuse_ambiguous(written: str, text: str) -> None:

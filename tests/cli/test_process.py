@@ -186,6 +186,7 @@ def test_a_plain_run_imports_nothing_heavy(tmp_path):
     imported = {line.split()[-1] for line in report.splitlines()}
     assert "click" in imported
     assert imported.isdisjoint({"rich", "aiohttp", "sqlalchemy", "flowkit.testing.flow_tests"})
+    assert imported.isdisjoint({"croniter", "pendulum"})
 
 
 def fetch(port, path):

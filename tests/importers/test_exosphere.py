@@ -79,9 +79,9 @@ def test_retry_policies(policy, retry):
 )
 def test_triggers_fire_when_croniter_says(expression):
     start = datetime(2026, 3, 1, 0, 1, tzinfo=UTC)
-    schedules = units(triggers=[cron(expression)] * 2)["Triggers"]["schedules"]
+    scheduler = units(triggers=[cron(expression)] * 2)["Triggers"]
     theirs = croniter(expression, start).all_next(datetime)
-    ours = Schedule(schedules).times(start)
+    ours = Schedule(scheduler["schedules"], dialect=scheduler["dialect"]).times(start)
     assert list(itertools.islice(ours, 30)) == list(itertools.islice(theirs, 30))
 
 

@@ -186,6 +186,12 @@ def test_unreadable_durations_name_the_cause(value, cause):
         duration(value)
 
 
+def test_a_day_of_the_year_may_have_a_time():
+    assert instant("2024-060T09:30+01:00").isoformat() == "2024-02-29T09:30:00+01:00"
+    with pytest.raises(ValueError, match="there is no such date"):
+        instant("2026-366")
+
+
 def test_durations_in_words_and_in_iso():
     assert in_words(timedelta(hours=3, minutes=2)) == "3 hours 2 minutes"
     assert in_words(timedelta(days=1, seconds=1.5)) == "1 day 1 second"

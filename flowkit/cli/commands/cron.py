@@ -11,7 +11,7 @@ from flowkit.cron import Schedule
 @click.command("cron")
 @click.argument("words", metavar="EXPR", nargs=-1, required=True)
 @click.option("--timezone", metavar="ZONE", help="An IANA name. Else FLOWKIT_TIMEZONE, else UTC.")
-@click.option("--dialect", metavar="NAME", help="unix, quartz, spring or aws. Else it is detected.")
+@click.option("--dialect", metavar="NAME", help="unix, quartz, spring, aws or croniter.")
 @click.option("--from", "start", metavar="INSTANT", help="The earliest time to list. Else now.")
 @click.option("--count", type=click.IntRange(0, 1_000_000), default=5, help="How many to list.")
 @options.as_json

@@ -18,7 +18,7 @@ class Scheduler(Ticker):
     schedules: Annotated[Loaded[list[str | dict[str, Any]]] | None, MakesFields()] = None
     """A list of cron expressions and of objects with `cron`, `interval` (with `day` and `time`),
     `every` or `at`. An object may have its own `timezone`, and `fields` to add to its ticks."""
-    dialect: Literal["unix", "quartz", "spring", "aws"] | None = None
+    dialect: Literal["unix", "quartz", "spring", "aws", "croniter"] | None = None
     """How to read cron expressions. By default their shape decides."""
 
     needs_clock = False
