@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from flowkit.cron.days import Dates, MonthDay, Weekday
-from flowkit.cron.fields import DAY, HOUR, MINUTE, MONTH, SECOND, Field
+from flowkit.cron.fields import DAY, HOUR, MINUTE, MONTH, SECOND, YEAR, Field
 
 _RANDOM = re.compile(r"r([(/].*)?", re.IGNORECASE)
 
@@ -41,7 +41,7 @@ def expand(text: str, hash_id: str | None) -> Expanded:
         frozenset(_weekdays(weekdays, nth)),
         either=not ("*" in days or "*" in weekdays or nth or nearest),
         months=_values(months, MONTH),
-        years=None if "*" in years else tuple(sorted(years)),
+        years=None if "*" in years else _values(years, YEAR),
     )
     times = _values(seconds, SECOND), _values(minutes, MINUTE), _values(hours, HOUR)
     return Expanded(list(read.expressions), *times, dates)

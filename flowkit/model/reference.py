@@ -1,11 +1,11 @@
 """What each type of unit offers, read from its class: for the docs, the schema and the editor."""
 
-import inspect
 import logging
 from typing import Any
 
 from flowkit.model.draft import UNIT_NAME
 from flowkit.model.flow_file import FORMAT_VERSION
+from flowkit.model.introspection import written_doc
 from flowkit.model.limits import Limits
 from flowkit.model.registry import registered_units, unit_class
 from flowkit.model.schema import object_schema, or_variable, paragraphs
@@ -21,7 +21,7 @@ _FIRST_GROUPS = (
 
 def describe_unit(name: str, cls: type[Unit]) -> dict[str, Any]:
     """The ports are those of a unit with default settings: a Switch has more."""
-    description = paragraphs(inspect.cleandoc(cls.__doc__ or ""))
+    description = paragraphs(written_doc(cls))
     package, *folders = cls.__module__.split(".")
     inputs, outputs = _ports(cls)
     return {

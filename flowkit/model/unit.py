@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, cast, dataclass
 
 from flowkit.model.context import Context
 from flowkit.model.hooks import handlers_of
+from flowkit.model.introspection import SettingsDoc, SettingsSignature, written_doc
 from flowkit.model.protocols import Parallel, Producer, Writer
 from flowkit.model.settings import defaults_of
 from flowkit.values import Event
@@ -55,6 +56,11 @@ class Unit(_Declared, Producer, Writer, Parallel):
     in large batches. A subclass does not inherit the promise."""
 
     if not TYPE_CHECKING:
+        __signature__ = SettingsSignature()
+
+        def __init_subclass__(cls, **options: Any) -> None:
+            super().__init_subclass__(**options)
+            cls.__doc__ = SettingsDoc(written_doc(cls))
 
         def __init__(self, /, **settings: Any) -> None:
             self._given = settings

@@ -5,6 +5,7 @@ import tempfile
 import weakref
 from collections import defaultdict
 from contextlib import suppress
+from contextvars import copy_context
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any, Self
@@ -12,6 +13,7 @@ from typing import Any, Self
 from flowkit.api.embedding import graph_of
 from flowkit.api.launch import new_run
 from flowkit.api.threads import complete
+from flowkit.engine.calls.attempts import failed_attempts
 from flowkit.engine.clock import FakeClock
 from flowkit.engine.mode import Mode, Result
 from flowkit.flow import Flow
@@ -28,6 +30,7 @@ class Bench:
 
     Every method returns once the flow has come to rest. Retry delays and rate limits follow the
     bench's clock, and calls are really made. Ports are `"out"` for a unit, `"Unit.out"` for a flow.
+    An assertion that fails inside a call, such as a Job's function, is raised by that method.
     """
 
     def __init__(self, subject: Unit | Flow | Graph, at: Any = "2026-01-01T00:00:00Z") -> None:
@@ -111,6 +114,7 @@ class _Engine:
         self.clock = clock
         self.collected: defaultdict[Endpoint, list[Event]] = defaultdict(list)
         self.earlier_letters: list[Event] = []
+        self._failed_assertions: list[BaseException] = []
         self._loop = asyncio.new_event_loop()
         self.store = open_store(":memory:")
         self._spools = tempfile.TemporaryDirectory(prefix="flowkit-")
@@ -123,7 +127,11 @@ class _Engine:
         for name, unit in graph.units.items():
             for output in (Endpoint(name, port) for port in unit.output_ports()):
                 self.run.observe(output, self.collected[output].extend)
-        self.task: asyncio.Task[Result] = self._loop.create_task(self.run.execute())
+        context = copy_context()
+        context.run(failed_attempts.set, self._note_failure)
+        self.task: asyncio.Task[Result] = self._loop.create_task(
+            self.run.execute(), context=context
+        )
         self.settle()
 
     def send(self, target: Endpoint, events: list[Event]) -> None:
@@ -141,6 +149,14 @@ class _Engine:
         if self.task.done():
             self.task.result()
             self.clock.advance_to(self.clock.limit or 0)
+        failed, self._failed_assertions = self._failed_assertions, []
+        if failed:
+            raise failed[0]
+
+    def _note_failure(self, error: BaseException) -> None:
+        """`pytest.fail` and `pytest.raises` fail with something that is no Exception."""
+        if isinstance(error, AssertionError) or not isinstance(error, Exception | SystemExit):
+            self._failed_assertions.append(error)
 
     def kill(self) -> None:
         self.task.cancel()

@@ -29,7 +29,7 @@ FIELDS = [
 
 
 def theirs(text, hash_id):
-    ticks, found = croniter(text, START, hash_id=hash_id, max_years_between_matches=30), []
+    ticks, found = croniter(text, START, hash_id=hash_id, max_years_between_matches=400), []
     with suppress(CroniterBadDateError):
         while len(found) < 12:
             found.append(ticks.get_next(datetime))

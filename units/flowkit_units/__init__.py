@@ -76,7 +76,12 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> type:
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return unit_class(name)
+if not TYPE_CHECKING:  # a type checker would take any name for a unit
+
+    def __getattr__(name: str) -> type:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return unit_class(name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -23,6 +23,9 @@ Batches = AsyncGenerator[list[Event] | timedelta | None]
 current_slot: ContextVar[Slot] = ContextVar("current_slot")
 """The slot of the attempt that is being made. Each attempt is a task, and so has its own."""
 
+failed_attempts: ContextVar[Callable[[BaseException], object]] = ContextVar("failed_attempts")
+"""Whoever starts a run may set this, to be given what each attempt raises, retried or not."""
+
 
 def origin_of(slot: Slot) -> Origin:
     return slot.call.runs[-1][0]
@@ -70,6 +73,8 @@ class Attempts:
         except KeyboardInterrupt:
             raise
         except BaseException as error:
+            if report := failed_attempts.get(None):
+                report(error)
             cause = error if isinstance(error, Exception) else RuntimeError(repr(error))
             self._failed(slot.call, cause)
         else:

@@ -7,7 +7,17 @@ from contextlib import suppress
 from functools import cache
 from typing import TYPE_CHECKING
 
-from flowkit import Call, CallError, Duration, Event, TemplatedText, duration, to_json, to_text
+from flowkit import (
+    Call,
+    CallError,
+    Duration,
+    Event,
+    Loaded,
+    TemplatedText,
+    duration,
+    to_json,
+    to_text,
+)
 from flowkit_units.devo.settings import connection_settings, unset
 from flowkit_units.network.hosts import ascii_domain
 from flowkit_units.threads import Threads
@@ -34,11 +44,11 @@ class DevoSink(Call):
     """The table, such as `my.app.orders.paid`."""
     address: str | None = None
     """The relay, as `host` or `host:port`. By default, the variable `DEVO_SENDER_ADDRESS`."""
-    key_file: str | None = None
+    key_file: Loaded[str] | None = None
     """The domain's private key. By default, the variable `DEVO_SENDER_KEY`."""
-    cert_file: str | None = None
+    cert_file: Loaded[str] | None = None
     """The domain's certificate. By default, the variable `DEVO_SENDER_CERT`."""
-    chain_file: str | None = None
+    chain_file: Loaded[str] | None = None
     """The authorities that the relay is checked against. By default, `DEVO_SENDER_CHAIN`."""
     timeout: Duration | None = "30s"
     """How long sending one batch may take."""

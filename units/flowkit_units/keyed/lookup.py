@@ -1,7 +1,7 @@
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
-from flowkit import Edit, Event, FieldName, RunError, Stateful, Table, did_you_mean, to_text
+from flowkit import Edit, Event, FieldName, Loaded, RunError, Stateful, Table, did_you_mean, to_text
 from flowkit_units.files.reading.settings import ReadsFiles
 from flowkit_units.files.reading.whole_file import read_rows
 from flowkit_units.keyed.combining import combined
@@ -20,7 +20,7 @@ class Lookup(ReadsFiles, Remembering, Stateful):
 
     key: list[FieldName] | FieldName
     """The fields in which an event and its row agree."""
-    path: str | None = None
+    path: Loaded[str] | None = None
     """A file of rows, read whenever the flow starts or resumes."""
     into: FieldName | None = None
     """A field for the whole row. By default its fields are added to the event's."""

@@ -8,6 +8,7 @@ from flowkit import (
     Call,
     Duration,
     Event,
+    Loaded,
     Positive,
     Template,
     TemplatedText,
@@ -55,7 +56,7 @@ class EmailSink(Call):
     """The text of the mail. By default it is the event, as JSON."""
     attachments: Texts = []
     """Paths of files to attach. After a Sink's `closed`, write `["{{ path }}"]`."""
-    attachment_folder: str = "."
+    attachment_folder: Loaded[str] = "."
     """A path that comes from an event must be below this folder, and not hidden. One that starts
     with a folder of its own, as `reports/{{ day }}.csv` does, must be below that."""
     attachment_bytes: Positive = 25 * 1024 * 1024
@@ -64,7 +65,7 @@ class EmailSink(Call):
     """By default 587 for `starttls`, 465 for `implicit` and 25 for `none`."""
     tls: Literal["starttls", "implicit", "none"] | None = None
     """How the connection is encrypted. By default `implicit` on port 465, and else `starttls`."""
-    ca_file: str | None = None
+    ca_file: Loaded[str] | None = None
     """A PEM file of the certificate authorities to trust, instead of the system's."""
     username: str | None = None
     """The name to log in with."""

@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from flowkit import Call
+from flowkit import Call, Loaded
 from flowkit_units.network.tls import verifying_context
 
 if TYPE_CHECKING:
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 class WebCall(Call):
-    ca_file: str | None = None
+    ca_file: Loaded[str] | None = None
     """A PEM file of the certificate authorities to trust, instead of the system's."""
 
     @cached_property

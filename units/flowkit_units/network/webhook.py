@@ -4,7 +4,7 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from flowkit import Event, FieldName, RunError, Unit
+from flowkit import Event, FieldName, Loaded, RunError, Unit
 from flowkit_units.network.hosts import Port, is_loopback
 from flowkit_units.network.paths import reserve
 from flowkit_units.network.signatures import SeenSignatures, Signature
@@ -31,7 +31,7 @@ class Webhook(Unit):
     """The address to listen on. Any but a loopback address needs a `token` or a `signature`."""
     token: str | None = None
     """What senders must give as `Authorization: Bearer TOKEN`. Write it as `#{env:NAME}`."""
-    signature: Signature | None = None
+    signature: Loaded[Signature] | None = None
     """Take only requests whose body is signed with a shared secret."""
     meta_field: FieldName | None = None
     """A field for the request's `headers` and `query`, without the credentials among them."""

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Mapping
 from typing import ClassVar
 
-from flowkit import Call
+from flowkit import Call, Loaded
 from flowkit_units.sql.database import Database, locate
 from flowkit_units.sql.dialects.sqlite_file import DEFAULT_FILE
 
 
 class SqlCall(Call):
-    url: str = DEFAULT_FILE
+    url: Loaded[str] = DEFAULT_FILE
     """A `postgresql://` or `mysql://` URL, or the path of a SQLite file, for which there is no
     `timeout` by default."""
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
-from flowkit import FieldName, Positive, Unit, Zone
+from flowkit import FieldName, Loaded, Positive, Unit, Zone
 from flowkit_units.files.formats import Format, format_to_read, names_its_format, why_unsupported
 from flowkit_units.files.reading.cells import CellType
 from flowkit_units.files.tables.layout import DELIMITERS
@@ -13,7 +13,7 @@ _FOR_CSV = "types", "delimiter", "quote", "columns", "header_line", "totals", "d
 
 
 class ReadsFiles(Unit):
-    path: str | None
+    path: Loaded[str] | None
     format: Format | None = None
     """By default from the extension: `.json`, `.csv` or `.tsv`, `lines` for `.txt` and `.log`, and
     otherwise `jsonl`. With `lines`, each event has the one field `line`."""
