@@ -6,7 +6,7 @@ import threading
 from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from typing import Any, Self, Unpack
+from typing import Any, Self, TypeAlias, Unpack
 
 from reactivex import Observable
 
@@ -54,6 +54,10 @@ class _Invocation:
         self.endings.append(ending)
         if self.host:
             ending(self.host)
+
+
+_ResultIfOutside: TypeAlias = Result | Any
+"""None only from within the flow or before any run, so other callers need not test for that."""
 
 
 class Runner(Operations):
@@ -169,14 +173,14 @@ class Runner(Operations):
             invocation.result.result()
         return self
 
-    def stop(self, timeout: float | None = None) -> Result | None:
+    def stop(self, timeout: float | None = None) -> _ResultIfOutside:
         """Stop as SIGTERM does, and return the result. From within the flow, do not wait.
 
         After `timeout` seconds this raises TimeoutError, and the flow goes on stopping.
         """
         return self._end(Host.stop, timeout)
 
-    def wait(self, timeout: float | None = None) -> Result | None:
+    def wait(self, timeout: float | None = None) -> _ResultIfOutside:
         """Say that nothing more will be sent, and wait for the flow to finish."""
         return self._end(Host.end_input, timeout)
 

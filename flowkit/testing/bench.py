@@ -1,6 +1,7 @@
 """A unit or a flow on a clock that a test moves by hand."""
 
 import asyncio
+import sys
 import tempfile
 import weakref
 from collections import defaultdict
@@ -154,8 +155,10 @@ class _Engine:
             raise failed[0]
 
     def _note_failure(self, error: BaseException) -> None:
-        """`pytest.fail` and `pytest.raises` fail with something that is no Exception."""
-        if isinstance(error, AssertionError) or not isinstance(error, Exception | SystemExit):
+        pytest = sys.modules.get("pytest")  # its `fail` and `raises` have their own exception
+        if isinstance(error, AssertionError) or (
+            pytest and isinstance(error, pytest.fail.Exception)
+        ):
             self._failed_assertions.append(error)
 
     def kill(self) -> None:
