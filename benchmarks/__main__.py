@@ -11,12 +11,13 @@ import flowkit_units
 from benchmarks.history import history, outcomes
 from benchmarks.races import RACES, Setup
 from benchmarks.scale import checkpoints, jobs
+from benchmarks.sending import send
 from benchmarks.sql import sqlite_rows
 from benchmarks.wide import wide
 
 BY_NAME = {
     each.__name__: each
-    for each in (*RACES, outcomes, history, sqlite_rows, jobs, checkpoints, wide)
+    for each in (*RACES, outcomes, history, sqlite_rows, jobs, checkpoints, send, wide)
 }
 
 
