@@ -36,6 +36,7 @@ class _Invocation:
     def __init__(self, settings: RunSettings, *, held_open: bool) -> None:
         self.settings, self.held_open = settings, held_open
         self.host: Host | None = None
+        self.caller = threading.current_thread()
         self.launched = threading.Event()
         """Set once there is a host, or it is known that there will be none."""
         self.ready: Future[None] = Future()
@@ -122,7 +123,7 @@ class Runner(Operations):
             return own
         if (invocation := self._current) is None:
             return None
-        if invocation.host is None:
+        if invocation.host is None and invocation.caller is not threading.current_thread():
             invocation.launched.wait()
         return invocation.host
 

@@ -1,13 +1,14 @@
 """`connect` gives the same answers from a flow, from its file and from its name alone."""
 
 import asyncio
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 
 import flowkit
-from flowkit import Flow, FlowError, Refused, RunError, Unit
-from flowkit_units import Job, Map, Scheduler, Sink, Subscribe, Window
+from flowkit import Flow, FlowError, Refused, RunError, Schedule, Unit
+from flowkit_units import Generator, Job, Map, Scheduler, Sink, Subscribe, Window
 from tests.cli.helpers import SAVE, YEARLY, chain, cli, cli_json, process, ticks
 from tests.parts import Relay, collect, flow_of
 from tests.processes import eventually, json_lines
@@ -59,6 +60,24 @@ def test_a_name_gives_the_history_and_status_that_the_file_gives(tmp_path, state
     assert by_name.dead_letters() == by_file.dead_letters() == by_name.dead_letters(1)
     assert by_name.discard() == 1
     assert by_file.dead_letters() == []
+
+
+def test_a_name_knows_schedules_that_were_built_in_python():
+    class Own(Scheduler):
+        extra: int = 0
+
+    span = {"start": "2001-01-01", "limit": 3}
+    flow = flow_of(
+        A=Own(cron=Schedule("0 9 * * *", timezone="Asia/Tokyo"), extra=1, **span),
+        B=Generator(every=timedelta(hours=1), timezone=ZoneInfo("Asia/Tokyo"), **span),
+        C=Scheduler(cron="@yearly", timezone="Asia/Tokyo"),
+    )
+    flow.run(state="state.db", due=True)
+    by_name = flowkit.connect("test", state="state.db")
+    assert len(by_name.history()) == 6
+    assert by_name.history(start="2001-01-02") == flow.history(start="2001-01-02")
+    assert by_name.status() == flow.status()
+    assert by_name.status()["units"]["C"]["next_tick"]
 
 
 def test_the_settings_of_other_units_are_not_stored(tmp_path):

@@ -274,6 +274,20 @@ def test_send_async_waits_for_room_without_state():
     assert (seen, max(waiting)) == (numbers(50), 4)
 
 
+def test_a_task_that_sends_just_before_the_start_is_refused_and_not_held():
+    async def send():
+        with pytest.raises(RunError, match="not running"):
+            flow.send("A", {})
+
+    async def main():
+        early = asyncio.create_task(send())
+        async with flow:
+            await early
+
+    flow = flow_of(A=Relay())
+    asyncio.run(main())
+
+
 def test_an_event_that_cannot_be_stored_fails_the_call_that_sends_it():
     flow = flow_of(A=Function(call=lambda event: flow.send("B", {"x": object()})), B=Relay())
     flow.start(state="state.db").send("A", {})

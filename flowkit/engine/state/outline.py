@@ -6,6 +6,7 @@ settings are stored, since they may hold credentials, and reading it imports no 
 
 from collections.abc import Iterator
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -57,8 +58,14 @@ def _schedule_of(unit: Unit) -> list[Any] | None:
     if not isinstance(unit, Scheduled):
         return None
     cls: type = type(unit)
-    settings = {name: _storable(getattr(unit, name)) for name in settings_of(cls)}
-    return [[f"{base.__module__}:{base.__name__}" for base in cls.__mro__], settings]
+    given = {*unit.given_settings(), "autostart"} & settings_of(cls).keys()
+    return [_classes_of(cls), {name: _storable(getattr(unit, name)) for name in sorted(given)}]
+
+
+@cache
+def _classes_of(cls: type) -> list[str]:
+    """Of these, the first that is a registered type is the one to rebuild."""
+    return [base.__name__ for base in cls.__mro__ if issubclass(base, Scheduled)]
 
 
 def _storable(setting: Any) -> Any:
@@ -82,11 +89,13 @@ def load_outline(store: Store, name: str) -> Graph | None:
 
 def _rebuilt(type_: str, inputs: list[str], schedule: list[Any] | None) -> Unit:
     classes, settings = schedule or ((), {})
-    base: type = _ScheduleStub if schedule else _Stub
-    for each in classes:
-        short = each.partition(":")[2]
-        if short in registered_units() and each.startswith(f"{unit_class(short).__module__}:"):
-            base = unit_class(short)
-            break
-    unit: Unit = type(type_, (base,), {"inputs": tuple(inputs)})(**settings)
+    registered = (unit_class(each) for each in classes if each in registered_units())
+    base = next(registered, _ScheduleStub if schedule else _Stub)
+    unit: Unit = _named(base, type_, tuple(inputs))(**settings)
     return unit
+
+
+@cache
+def _named(base: type, name: str, inputs: tuple[str, ...]) -> type:
+    """Stored state belongs to a unit only if the name of its type is the same."""
+    return type(name, (base,), {"inputs": inputs})
