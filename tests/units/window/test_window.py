@@ -260,6 +260,29 @@ def test_a_sliding_window_whose_parts_cannot_be_compared_fails_alone():
     assert error == 'top: "high" cannot be compared with 1.'
 
 
+def test_only_the_long_windows_with_both_parts_fail():
+    unit = Window(size="20s", slide="1s", aggregate={"top": "max(x)"})
+    out, errors = results(unit, at(1, x=1), at(5, x="high"))
+    assert [(start, top) for start, _, top in spans(out)] == [
+        *((start, 1) for start in range(-18, -14)),
+        *((start, "high") for start in range(2, 6)),
+    ]
+    assert errors == ['top: "high" cannot be compared with 1.'] * 16
+
+
+def test_a_long_sliding_sum_of_floats_is_the_same_after_restarts():
+    def sums(restart_every):
+        with Bench(Window(size="30s", slide="1s", aggregate={"sum": "sum(x)"})) as bench:
+            for second in range(100):
+                bench.send("in", at(second, x=0.1 * second**3))
+                if not (second + 1) % restart_every:
+                    bench.restart()
+            bench.finish()
+            return [window["sum"] for window in bench.take("out")]
+
+    assert sums(7) == sums(1000)
+
+
 def test_a_list_of_values_has_a_limit():
     unit = Window(size="1m", aggregate={"xs": "distinct(x)"})
     with Bench(flow_of(W=unit, settings={"limits": {"keys": 2}})) as bench:

@@ -25,6 +25,7 @@ class Aggregates:
             for each in self.each
         ]
         self._gathering = [at for at, each in enumerate(self.each) if each.function.gathers]
+        self.gathers = bool(self._gathering)
         self._folding = [
             (at, each.function.merge)
             for at, each in enumerate(self.each)

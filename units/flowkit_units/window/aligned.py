@@ -5,15 +5,16 @@ pane, however many windows overlap there, and panes are put together when a wind
 """
 
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from datetime import UTC
 from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from flowkit import EARLIEST, LATEST, Table, TimeRange
 from flowkit_units.keys import joint_identity
 from flowkit_units.micros import check_writable, moment
 from flowkit_units.window.grid import Grid
+from flowkit_units.window.subtotals import FEWEST_PANES, Subtotals
 from flowkit_units.window.windows import Cell, Windows, in_order
 
 _PANE = "pane "
@@ -47,6 +48,11 @@ class AlignedWindows(Windows):
         self._done: int = done
         """How many of that window's keys have been emitted."""
         self._keys: list[Hashable] = []
+        self._groups: Mapping[Hashable, Sequence[Cell | None]] = {}
+        """What the subtotals give for each of those keys."""
+        self._subtotals = None
+        if len(self.grid.panes_of(0)) >= FEWEST_PANES and not self.aggregates.gathers:
+            self._subtotals = Subtotals(self.aggregates, self.cells, self._numbers)
         self.latest: Pane | None = None
         """The pane of the last event."""
         names = (name for name in self._ctx.table_names() if name.startswith(_PANE))
@@ -73,6 +79,8 @@ class AlignedWindows(Windows):
             if cells is None:
                 cells = self._keep(pane)
         cells.save(identity, cell)
+        if self._subtotals:
+            self._subtotals.note_change(pane.number)
         self.latest = pane
         return True
 
@@ -127,21 +135,33 @@ class AlignedWindows(Windows):
 
     def _emit_keys(self, most: int) -> int:
         grid, window = self.grid, self._window
-        numbers = self._numbers[: bisect_left(self._numbers, grid.panes_of(window).stop)]
-        parts = [self.cells[number].entries for number in numbers]
-        self._keys = self._keys or in_order(parts[0] if len(parts) == 1 else set().union(*parts))
+        panes = grid.panes_of(window)
+        numbers = self._numbers[: bisect_left(self._numbers, panes.stop)]
+        self._keys = self._keys or in_order(self._keys_in(panes, numbers))
         start, end = moment(grid.start(window), self.zone), moment(grid.end(window), self.zone)
         keys = self._keys[self._done : self._done + most]
         span = grid.end(window - 1), grid.end(window) - 1
         if self.withholds and self.withholds(TimeRange(start.astimezone(UTC), end.astimezone(UTC))):
             self._ctx.count("withheld", len(keys))
-        elif len(parts) == 1:
-            self._emit(start, end, zip(map(parts[0].__getitem__, keys)), span)
+        elif len(numbers) == 1:
+            self._emit(start, end, zip(map(self.cells[numbers[0]].entries.__getitem__, keys)), span)
         else:
-            groups = ([part[key] for part in parts if key in part] for key in keys)
-            self._emit(start, end, groups, span)
+            self._emit(start, end, (self._cells_of(key, numbers) for key in keys), span)
         self._done += len(keys)
         return len(keys)
+
+    def _keys_in(self, panes: range, numbers: list[int]) -> Collection[Hashable]:
+        if self._subtotals:
+            self._groups = self._subtotals.groups(panes)
+            return self._groups
+        parts = [self.cells[number].entries for number in numbers]
+        return parts[0] if len(parts) == 1 else set().union(*parts)
+
+    def _cells_of(self, key: Hashable, numbers: list[int]) -> Sequence[Cell]:
+        """If a subtotal could not be made, merging the panes themselves finds the reason."""
+        if (group := self._groups.get(key)) and None not in group:
+            return cast("Sequence[Cell]", group)
+        return [cell for number in numbers if (cell := self.cells[number].get(key))]
 
     def _drop_panes_before(self, first: int) -> None:
         count = bisect_left(self._numbers, first)
