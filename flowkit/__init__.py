@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from flowkit.model.limits import Limits, Positive
     from flowkit.model.lines import DecodedLines, Lines
     from flowkit.model.outputs import Gap, OutputLog, ScreensBatches, Stretch, Summarises
+    from flowkit.model.overrides import read_vars
     from flowkit.model.protocols import (
         Appends,
         AwaitsTicks,
@@ -91,7 +92,7 @@ else:
         *("model.limits", "model.kinds", "model.lines", "model.state"),
         *("model.protocols", "model.recovery", "model.outputs", "model.context", "model.step"),
         *("model.unit", "model.batches", "model.call", "model.registry", "model.topics"),
-        *("store.address", "engine.mode", "ops.connection", "flow"),
+        *("model.overrides", "store.address", "engine.mode", "ops.connection", "flow"),
     )
 
     def __getattr__(name: str) -> object:
@@ -199,6 +200,7 @@ __all__ = [
     "instant",
     "order_key",
     "pack",
+    "read_vars",
     "stated_instant",
     "to_datetime",
     "to_json",

@@ -7,6 +7,8 @@ from typing import Any, Self, TypeVar, Unpack, overload
 
 from flowkit.api.loading import load_draft
 from flowkit.model.draft import Draft
+from flowkit.model.overrides import typed_overrides
+from flowkit.model.part import Part, Ports
 from flowkit.model.periodic import EverySettings, When, scheduler_and_job
 from flowkit.model.unit import Unit
 from flowkit.model.wiring import Handle, free_name, usual_name
@@ -27,9 +29,12 @@ class Flow(Runner):
         on_error: str | None = None,
         limits: Mapping[str, int] | None = None,
         folder: str | os.PathLike[str] = ".",
+        inputs: Ports | None = None,
+        outputs: Ports | None = None,
     ) -> None:
         draft = Draft(name, Path(folder).absolute(), on_error=on_error, limits=limits or {})
         draft.variables = dict(variables or {})
+        draft.inputs, draft.outputs = dict(inputs or {}), dict(outputs or {})
         super().__init__(draft)
 
     @classmethod
@@ -44,8 +49,18 @@ class Flow(Runner):
             raise
         return flow
 
-    def add(self, name: str, unit: Unit) -> Self:
+    def as_unit(self, /, **settings: Any) -> Unit:
+        """This flow as a part of another, with these values for its variables.
+
+        Its ports are the `inputs` and `outputs` that it was made with.
+        """
+        loaded_with = typed_overrides(self.draft.overrides, self.draft.variables, [])
+        return Part(self.draft, loaded_with | settings)
+
+    def add(self, name: str, unit: "Unit | Flow") -> Self:
         self._refuse_change_while_running()
+        if isinstance(unit, Flow):
+            unit = unit.as_unit()
         if not isinstance(unit, Unit):
             raise FlowError([Problem(name, f"{unit!r} is not a unit, such as Sink().")])
         if name in self.draft.units:
@@ -59,14 +74,16 @@ class Flow(Runner):
         return self
 
     @overload
-    def add_unit(self, unit: Unit, /) -> Handle: ...
+    def add_unit(self, unit: "Unit | Flow", /) -> Handle: ...
     @overload
-    def add_unit(self, name: str, unit: Unit) -> Handle: ...
-    def add_unit(self, name: str | Unit, unit: Any = None) -> Handle:
+    def add_unit(self, name: str, unit: "Unit | Flow") -> Handle: ...
+    def add_unit(self, name: "str | Unit | Flow", unit: Any = None) -> Handle:
         """Add a unit, and return the handle to link it by: `flow.add_unit("In", Tick()) >> Sink()`.
 
         A unit with no name is named after its function, else its type.
         """
+        if isinstance(name, Flow):
+            name = name.as_unit()
         if isinstance(name, Unit):
             return self._add_unnamed(usual_name(name), name)
         return Handle.of(self.add(name, unit), name)

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import re
 import threading
 from collections.abc import AsyncIterator, Callable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
@@ -19,6 +20,7 @@ from flowkit.api.times import backfill_range
 from flowkit.engine.mode import Result
 from flowkit.model.draft import Draft
 from flowkit.model.graph import Endpoint, Graph, find_input, find_output
+from flowkit.model.part import Part
 from flowkit.model.unit import Unit
 from flowkit.ops import operating
 from flowkit.ops.connection import Operations
@@ -264,6 +266,9 @@ class Runner(Operations):
 
     def _endpoint(self, find: Callable[[str, Mapping[str, Unit]], Endpoint], text: str) -> Endpoint:
         try:
+            if isinstance(self.draft.units.get(re.split("[./]", text)[0]), Part):
+                graph = self.draft.check(offline=True)
+                return graph.input(text) if find is find_input else graph.output(text)
             return find(text, self.draft.units)
         except ValueError as error:
             raise FlowError([Problem(f'"{text}"', str(error))]) from None

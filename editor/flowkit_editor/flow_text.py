@@ -9,7 +9,7 @@ from typing import Any
 from flowkit.api.loading import draft_of
 from flowkit.expressions import secret_names
 from flowkit.model.draft import Draft
-from flowkit.model.flow_file import parse_document
+from flowkit.model.json_file import parse_document
 from flowkit.values import FlowError, Problem
 
 

@@ -11,7 +11,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from flowkit.model.flow_file import FORMAT_VERSION, parse_document
+from flowkit.model.flow_file import FORMAT_VERSION
+from flowkit.model.json_file import parse_document
 from flowkit.model.limits import MIB
 from flowkit_editor.refusal import Refusal
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from flowkit.importers import import_file
-from flowkit.model.flow_file import parse_document
+from flowkit.model.json_file import parse_document
 from flowkit_editor.folder import Folder
 
 _UNIT_WIDTH, _UNIT_HEIGHT = 200, 120

@@ -81,8 +81,8 @@ def launched(
     `at_exit` is given what must be done once the caller can no longer fail to report a finished
     run. By default that is on leaving the block. `more` are further fields of the `Mode`.
     """
-    if isinstance(skip := settings.get("skip"), str):
-        settings = settings | {"skip": [skip]}
+    if skip := settings.get("skip"):
+        settings = settings | {"skip": graph.units_named([skip] if isinstance(skip, str) else skip)}
     _check(graph, settings)
     wishes: dict[str, Any] = {**settings, **more}
     state = wishes.pop("state", None)

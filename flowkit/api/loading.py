@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from flowkit.model.draft import Draft
-from flowkit.model.flow_file import draft_from, read_document
+from flowkit.model.flow_file import draft_from
 from flowkit.model.graph import Graph
-from flowkit.values import Problem
+from flowkit.model.includes import Includes, names_ports
+from flowkit.model.json_file import read_document
+from flowkit.values import FlowError, Problem
 
 _TODO = "$todo"  # repeated from the importers, so that loading a native flow does not import them
 
@@ -30,6 +32,27 @@ def load_draft(path: Path, variables: Mapping[str, Any] | None = None) -> Draft:
     draft.problems[:0] = problems
     draft.overrides = dict(variables or {})
     return draft
+
+
+def included_files(path: Path) -> list[Path]:
+    """The files of a flow's parts, at any depth, and those that it names with `$file`.
+
+    One that is missing or broken is listed too, since mending it changes the flow. This imports
+    none of the flow's code, and raises nothing.
+    """
+    return list(Includes(_json_or_none(path), path.absolute()).files)
+
+
+def is_part(path: Path) -> bool:
+    """Whether the file has `inputs` or `outputs`, and so is meant to run inside other flows."""
+    return names_ports(_json_or_none(path))
+
+
+def _json_or_none(path: Path) -> Any:
+    try:
+        return read_document(path)[0]
+    except FlowError:
+        return None
 
 
 def default_state(folder: Path) -> Path:

@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
+from flowkit.model.overrides import read_vars
 from flowkit.values import duration
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 
 class Parsed(click.ParamType):  # type: ignore[type-arg,unused-ignore]
@@ -34,18 +37,39 @@ def _remember(ctx: click.Context, param: click.Parameter, value: Any) -> None:
     ctx.meta[str(param.name)] = value
 
 
+def _all_variables(ctx: click.Context, _: click.Parameter, pairs: Any) -> dict[str, Any]:
+    from_files = (pair for path in ctx.meta["vars_files"] for pair in read_vars(path).items())
+    return dict([*from_files, *pairs])
+
+
+def variables(command: F) -> F:
+    """`--var` and `--vars`, which the command gets together as `variables`."""
+    return _var(_vars(command))
+
+
 DURATION = Parsed("duration", duration)
 PATH = click.Path(path_type=Path, readable=False)
 
 flow = click.argument("path", metavar="FLOW", type=PATH)
 flows = click.argument("paths", metavar="FLOW...", nargs=-1, required=True, type=PATH)
-variables = click.option(
+_var = click.option(
     "--var",
     "variables",
     type=Parsed("NAME=VALUE", _assignment),
     multiple=True,
-    callback=lambda _, __, pairs: dict(pairs),
+    callback=_all_variables,
     help="Set one of the flow's variables. May be repeated.",
+)
+_vars = click.option(
+    "--vars",
+    "vars_files",
+    metavar="FILE",
+    type=PATH,
+    multiple=True,
+    is_eager=True,
+    expose_value=False,
+    callback=_remember,
+    help="Set variables from a JSON file. May be repeated. Later files, and --var, override it.",
 )
 state = click.option(
     "--state",

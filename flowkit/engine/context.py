@@ -32,6 +32,7 @@ class NodeContext(ProgressServices):
         super().__init__(node, driver.flow.completion, driver.flow.failures, driver.workers)
         self._driver, self._ports, self._checkpoints = driver, node.ports, node.work.checkpoints
         self._flow, self._graph, self._mode = driver.flow, node.work.graph, node.work.mode
+        self._namespace = self._graph.namespace_of(node.name)
         self.flow, self.limits = original_name(self._mode.name), self._graph.limits
         self.durable, self.dry_run = self._mode.durable, self._mode.dry_run
         self.local_folder = self._mode.spool_folder
@@ -184,14 +185,14 @@ class NodeContext(ProgressServices):
     # Settings
 
     def expression(self, source: str) -> Expression:
-        compiled = Expression(source, self._graph.variables, self._now_in_expressions)
+        compiled = Expression(source, self._namespace.variables, self._now_in_expressions)
         self.reads_clock |= compiled.reads_clock
         return compiled
 
     def template(
         self, value: Any, escape: Literal["text", "url", "path", "header"] = "text"
     ) -> Template:
-        compiled = Template(value, self._graph.variables, self._now_in_expressions, escape)
+        compiled = Template(value, self._namespace.variables, self._now_in_expressions, escape)
         self.reads_clock |= compiled.reads_clock
         return compiled
 
@@ -200,10 +201,10 @@ class NodeContext(ProgressServices):
         return self.now() if self.backfill else self._mode.clock.now()
 
     def function(self, reference: str | Callable[..., Any]) -> Callable[..., Any]:
-        return import_function(reference, self._graph.folder)
+        return import_function(reference, self._namespace.folder)
 
     def path(self, path: str) -> Path:
-        return self._graph.folder / path
+        return self._namespace.folder / path
 
     # Reporting
 

@@ -6,7 +6,7 @@ from flowkit.expressions.markers import mask, names_a_secret
 from flowkit.expressions.parameters import Parameters, function_name, function_version
 from flowkit.expressions.scope import Scope
 from flowkit.expressions.template import Template, split_template
-from flowkit.expressions.variables import Variables, secret_names
+from flowkit.expressions.variables import Variables, as_type_of, secret_names
 
 __all__ = [
     "Expression",
@@ -15,6 +15,7 @@ __all__ = [
     "Scope",
     "Template",
     "Variables",
+    "as_type_of",
     "function_name",
     "function_version",
     "mask",

@@ -78,6 +78,10 @@ class Secrets:
         self.pattern = ""
         """A regular expression for all the spellings. Empty while there are none."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker gets none of the secrets. It reads those that it needs from its environment."""
+        return Secrets, ()
+
     def remember(self, secret: str) -> None:
         if secret in self._known:
             return

@@ -53,7 +53,7 @@ class Parsed:
         if reference["escaped"]:
             return "#{"
         placeholder = f"{self._prefix}_{len(self.variables)}_"
-        secret = bool(reference["env"])
+        secret = bool(variables.secret_names(reference[0]))
         self.variables[placeholder] = Variable(variables.resolve(reference), secret)
         return placeholder
 

@@ -12,7 +12,7 @@ from flowkit.importers.builder import Imported
 from flowkit.importers.crontab import from_crontab
 from flowkit.importers.devo import from_devo
 from flowkit.importers.exosphere import from_exosphere
-from flowkit.model.flow_file import parse_document, read_file
+from flowkit.model.json_file import parse_document, read_file
 from flowkit.values import FlowError, Problem, quoted, zone
 
 _JSON_FORMATS = {

@@ -7,20 +7,22 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from flowkit.expressions import Variables, secret_names
+from flowkit.expressions import Variables
+from flowkit.model import expansion
 from flowkit.model.call import Call
 from flowkit.model.claims import PathPattern, path_patterns, plain_clashes
-from flowkit.model.graph import Endpoint, Graph, Link, find_input, find_output
+from flowkit.model.graph import Endpoint, Graph, Link, Namespace, find_input, find_output
 from flowkit.model.hooks import methods, misdeclared_hooks
 from flowkit.model.limits import Limits
+from flowkit.model.overrides import likely_misspelt, typed_overrides
+from flowkit.model.part import Part, Ports, refuse_runaway
 from flowkit.model.placement import placement_problems
 from flowkit.model.settings import SettingsReader, defaults_of, settings_of
 from flowkit.model.unit import Unit
-from flowkit.values import FlowError, Problem, did_you_mean, from_json
+from flowkit.values import FlowError, Problem
 
 UNIT_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 
@@ -39,6 +41,10 @@ class Draft:
     overrides: dict[str, Any] = field(default_factory=dict)
     limits: Mapping[str, Any] = field(default_factory=dict)
     tests: Any = ()
+    inputs: Ports = field(default_factory=dict)
+    outputs: Ports = field(default_factory=dict)
+    included: list[Path] = field(default_factory=list)
+    """The files of its parts, at any depth, and those named by `$file`."""
     problems: list[Problem] = field(default_factory=list)
     """What was already found wrong while reading the file."""
     unreadable: set[str] = field(default_factory=set)
@@ -49,34 +55,54 @@ class Draft:
 
         An `offline` flow will not call out, so it needs neither its secrets nor its extras.
         """
+        refuse_runaway(self)
         return _Checker(self, offline).graph()
 
 
 class _Checker:
-    def __init__(self, draft: Draft, offline: bool) -> None:
+    def __init__(
+        self, draft: Draft, offline: bool, surroundings: expansion.Surroundings | None = None
+    ) -> None:
         self.draft = draft
         self.offline = offline
         self.problems = list(draft.problems)
-        self.warnings: list[Problem] = []
+        self.warnings = list(likely_misspelt(draft.overrides, draft.variables))
         self.unreadable = set(draft.unreadable)
-        self.overrides = self._overrides()
-        self.variables = Variables(draft.variables | self.overrides, stub_secrets=offline)
+        self.overrides = typed_overrides(draft.overrides, draft.variables, self.problems)
+        self.surroundings = surroundings or expansion.Surroundings(
+            Variables(draft.variables, given=self.overrides, stub_secrets=offline), (draft.folder,)
+        )
+        self.variables = self.surroundings.variables
         self.reader = SettingsReader(self.variables, draft.folder, self.problems)
         self.units: dict[str, Unit] = {}
+        self.namespaces: dict[str, Namespace] = {}
+        self.parts: dict[str, Graph] = {}
 
     def graph(self) -> Graph:
+        graph = self.expanded()
+        _settle_autostart(graph)
+        if misplaced := list(placement_problems(graph)):
+            raise FlowError(misplaced, self.draft.subject or self.draft.name)
+        return graph
+
+    def expanded(self) -> Graph:
+        """The graph, short of what depends on the flow around it, if this one is a part."""
         draft = self.draft
         for name, unit in draft.units.items():
-            self.units[name] = self._configured(name, unit)
+            self._check_name("unit", name)
+            self.units[name] = (
+                self._part(name, unit) if isinstance(unit, Part) else self._configured(name, unit)
+            )
         claims = self._claims()
         links = self._links()
         on_error = None
         if draft.on_error is not None:
             on_error = self._endpoint(find_input, draft.on_error, "on_error")
         limits = self.reader.read(Limits, dict(draft.limits), "limits")
+        inputs = self._ports("inputs", draft.inputs, find_input)
+        outputs = self._ports("outputs", draft.outputs, find_output)
         if self.problems:
             raise FlowError(self.problems, draft.subject or draft.name)
-        self._settle_autostart({link.target for link in links} | {on_error})
         graph = Graph(
             name=draft.name,
             folder=draft.folder,
@@ -90,34 +116,54 @@ class _Checker:
             clock_readers=frozenset(self.reader.clock_readers),
             claims=claims,
             functions=self.reader.functions,
+            namespaces=self.namespaces,
         )
-        if misplaced := list(placement_problems(graph)):
-            raise FlowError(misplaced, draft.subject or draft.name)
-        return graph
+        return expansion.expanded(graph, self.parts, inputs, outputs)
 
-    def _overrides(self) -> dict[str, Any]:
-        overrides = {}
-        for name, value in self.draft.overrides.items():
-            try:
-                overrides[name] = _as_type_of_default(name, value, self.draft.variables)
-            except ValueError as error:
-                self.problems.append(Problem(f"variable {name}", str(error)))
-        return overrides
+    def _check_name(self, kind: str, name: str) -> None:
+        if not UNIT_NAME.fullmatch(name):
+            rule = f"a {kind}'s name is a letter, then letters, digits or underscores."
+            self.problems.append(Problem(f'{kind} "{name}"', rule))
+
+    def _part(self, name: str, part: Part) -> Part:
+        inside = self.surroundings.inside(name, part, self.problems)
+        try:
+            self.parts[name] = _Checker(cast(Draft, part.draft), self.offline, inside).expanded()
+        except FlowError as error:
+            self.problems += expansion.seen_from_outside(name, part, error.problems)
+        else:
+            self.warnings += expansion.warnings_of(name, part, self.parts[name])
+        return part
+
+    def _ports(
+        self, key: str, ports: Ports, find: Callable[[str, Mapping[str, Unit]], Endpoint]
+    ) -> dict[str, list[Endpoint]]:
+        found = {}
+        for port, written in ports.items():
+            self._check_name("port", port)
+            texts = written if isinstance(written, list) else [written]
+            if texts and all(isinstance(text, str) for text in texts):
+                ends = (self._endpoint(find, text, f"{key}.{port}") for text in texts)
+                found[port] = [end for end in ends if end]
+            else:
+                self.problems.append(
+                    Problem(f"{key}.{port}", 'write "Unit.port", or a list of them.')
+                )
+        return found
 
     def _configured(self, name: str, written: Unit) -> Unit:
-        if not UNIT_NAME.fullmatch(name):
-            rule = "a unit's name is a letter, then letters, digits or underscores."
-            self.problems.append(Problem(f'unit "{name}"', rule))
         cls: type = type(written)
         if misdeclared := misdeclared_hooks(cls):
             self.problems += [Problem(name, message) for message in misdeclared]
             self.unreadable.add(name)
             return written
+        self.namespaces[name] = self.surroundings.namespace_of(written)
+        self.reader.folder = self.namespaces[name].folder
         given, known = written.given_settings(), len(self.problems)
         settings = self.reader.read_all(type(written), given, name)
         blamed = {_setting_of(problem) for problem in self.problems[known:]}
         # Offline, a secret may be unset. Its stand-in is then no fault of the flow.
-        excused = {key for key in given if self.offline and _needs_unset_secret(given[key])}
+        excused = {key for key in given if self.offline and self.variables.lacks_secret(given[key])}
         defaults = defaults_of(type(written))
         settings |= {key: defaults[key] for key in blamed & excused & defaults.keys()}
         unit = written.with_attributes(**settings)
@@ -127,7 +173,7 @@ class _Checker:
         else:
             self.problems += self._located(name, [*hooks.problems(), *self._own_problems(unit)])
         self.problems[known:] = [
-            _without_pieces_of_secrets(problem, given.get(_setting_of(problem)))
+            _without_pieces_of_secrets(problem, self.variables, given.get(_setting_of(problem)))
             for problem in self.problems[known:]
             if _setting_of(problem) not in excused
         ]
@@ -167,8 +213,10 @@ class _Checker:
 
     def _claims(self) -> list[PathPattern]:
         faulty = {problem.where.partition(".")[0] for problem in self.problems}
-        sound = {name: unit for name, unit in self.units.items() if name not in faulty}
-        patterns = list(path_patterns(sound, self.variables, self.draft.folder))
+        patterns = expansion.claims_of(self.parts)
+        for name, (folder, variables) in self.namespaces.items():
+            if name not in faulty:
+                patterns += path_patterns({name: self.units[name]}, variables, folder)
         self.problems += plain_clashes(patterns)
         return patterns
 
@@ -215,11 +263,14 @@ class _Checker:
                 self.problems.append(problem)
             return None
 
-    def _settle_autostart(self, linked: set[Endpoint | None]) -> None:
-        for name, unit in self.units.items():
-            if getattr(unit, "autostart", False) is None:
-                first = [Endpoint(name, port) for port in unit.input_ports()[:1]]
-                vars(unit)["autostart"] = linked.isdisjoint(first)
+
+def _settle_autostart(graph: Graph) -> None:
+    linked = {link.target for link in graph.links} | {graph.on_error}
+    linked.update(graph.interface.inputs.values())
+    for name, unit in graph.units.items():
+        if getattr(unit, "autostart", False) is None:
+            first = [Endpoint(name, port) for port in unit.input_ports()[:1]]
+            vars(unit)["autostart"] = linked.isdisjoint(first)
 
 
 def _setting_of(problem: Problem) -> str:
@@ -227,44 +278,11 @@ def _setting_of(problem: Problem) -> str:
     return re.split(r"[.\[]", f"{problem.where}.")[1]
 
 
-def _without_pieces_of_secrets(problem: Problem, written: Any) -> Problem:
+def _without_pieces_of_secrets(problem: Problem, variables: Variables, written: Any) -> Problem:
     """A parser may quote one part of a setting, too little to be scrubbed as the secret."""
-    secrets = [os.environ.get(name, "") for name in secret_names(str(written))]
+    secrets = [os.environ.get(name, "") for name in variables.secret_names(written)]
 
     def masked(quote: re.Match[str]) -> str:
         return '"***"' if any(quote[1] in secret for secret in secrets) else quote[0]
 
     return Problem(problem.where, re.sub(r'"([^"]+)"', masked, problem.message))
-
-
-def _needs_unset_secret(value: Any) -> bool:
-    return any(name not in os.environ for name in secret_names(str(value)))
-
-
-def _as_type_of_default(name: str, value: Any, defaults: Mapping[str, Any]) -> Any:
-    if name not in defaults:
-        hint = did_you_mean(name, defaults) or ' Declare it under "variables".'
-        raise ValueError(f"the flow has no such variable.{hint}")
-    default = defaults[name]
-    if not isinstance(value, str) or default is None or isinstance(default, str):
-        return value
-    wanted = _VARIABLE_TYPES.get(type(default), "JSON")
-    try:
-        parsed = from_json(value.lower() if isinstance(default, bool) else value)
-    except ValueError:
-        parsed = None
-    if type(default) in (float, Decimal) and type(parsed) in (int, float, Decimal):
-        return float(parsed) if type(parsed) is int else parsed
-    if type(parsed) is not type(default):
-        raise ValueError(f'"{value}" is not {wanted}, as its default is.')
-    return parsed
-
-
-_VARIABLE_TYPES = {
-    bool: "true or false",
-    int: "a whole number",
-    float: "a number",
-    Decimal: "a number",
-    list: "a JSON list",
-    dict: "a JSON object",
-}

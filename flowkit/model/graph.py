@@ -1,6 +1,6 @@
 """A flow that has passed every check: its units, ready to run, and how they are wired."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from flowkit.expressions import Variables
 from flowkit.model.claims import PathPattern
 from flowkit.model.limits import Limits
+from flowkit.model.part import Part
 from flowkit.model.protocols import Scheduled
 from flowkit.model.unit import Unit
 from flowkit.values import Problem, did_you_mean
@@ -21,6 +22,9 @@ class Endpoint(NamedTuple):
     def __str__(self) -> str:
         return f"{self.unit}.{self.port}"
 
+    def inside(self, part: str) -> "Endpoint":
+        return Endpoint(f"{part}/{self.unit}", self.port)
+
 
 class Link(NamedTuple):
     source: Endpoint
@@ -28,6 +32,27 @@ class Link(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.source} -> {self.target}"
+
+
+class Namespace(NamedTuple):
+    """What the paths and the variables in a unit's settings refer to."""
+
+    folder: Path
+    variables: Variables
+
+
+class Interface(NamedTuple):
+    """The ports of a part, each with the ports of units that it stands for."""
+
+    label: str
+    """What messages call the part: its file, if it has one."""
+    inputs: dict[str, Endpoint]
+    outputs: dict[str, list[Endpoint]]
+
+    def inside(self, part: str) -> "Interface":
+        inputs = {port: end.inside(part) for port, end in self.inputs.items()}
+        outputs = {port: [x.inside(part) for x in ends] for port, ends in self.outputs.items()}
+        return Interface(self.label, inputs, outputs)
 
 
 @dataclass(frozen=True)
@@ -48,12 +73,47 @@ class Graph:
     """The files that the units write."""
     functions: Mapping[str, list[str]] = field(default_factory=dict)
     """For each unit, the names of the functions that stand for its expressions or templates."""
+    parts: Mapping[str, Interface] = field(default_factory=dict)
+    """Each part at any depth, by the name that its units' names start with."""
+    namespaces: Mapping[str, Namespace] = field(default_factory=dict)
+    """Those of the units in parts."""
+    interface: Interface = field(default_factory=lambda: Interface("", {}, {}))
+    """The flow's own ports, for when it is a part."""
 
     def input(self, text: str) -> Endpoint:
+        """The input of a unit that this input, of a unit or of a part, is."""
+        name, _, port = text.strip().partition(".")
+        if part := self.parts.get(name):
+            port = "" if port == "in" else port
+            return part.inputs[_port(part.label, port, "input", list(part.inputs))]
         return find_input(text, self.units)
 
+    def outputs(self, text: str) -> list[Endpoint]:
+        """The outputs of units that this output stands for. That of a part may have several."""
+        name, _, port = text.strip().partition(".")
+        if part := self.parts.get(name):
+            return part.outputs[_port(part.label, port, "output", list(part.outputs))]
+        return [find_output(text, self.units)]
+
     def output(self, text: str) -> Endpoint:
-        return find_output(text, self.units)
+        if len(found := self.outputs(text)) != 1:
+            ports = ", ".join(map(str, found)) or "no port"
+            raise ValueError(f'"{text}" stands for {ports}. Name one output of one unit.')
+        return found[0]
+
+    def units_named(self, names: Iterable[str]) -> list[str]:
+        """The names, with the units of a part in place of the part's own name."""
+        return [
+            unit
+            for name in names
+            for unit in (self._units_in(name) if name in self.parts else [name])
+        ]
+
+    def _units_in(self, part: str) -> list[str]:
+        return [unit for unit in self.units if unit.startswith(f"{part}/")]
+
+    def namespace_of(self, unit: str) -> Namespace:
+        return self.namespaces.get(unit) or Namespace(self.folder, self.variables)
 
     def downstream(self, unit: str) -> set[str]:
         """The units that this one's events can reach, itself only by a cycle."""
@@ -161,14 +221,17 @@ def _split(text: str, units: Mapping[str, Unit]) -> tuple[str, str]:
 
 
 def _endpoint(name: str, port: str, side: str, ports: tuple[str, ...], unit: Unit) -> Endpoint:
+    owner = unit.label if isinstance(unit, Part) else type(unit).__name__
+    return Endpoint(name, _port(owner, port, side, ports))
+
+
+def _port(owner: str, port: str, side: str, ports: Sequence[str]) -> str:
     if not ports:
-        raise ValueError(f"{type(unit).__name__} has no {side}s.")
+        raise ValueError(f"{owner} has no {side}s.")
     if port and port not in ports:
-        raise ValueError(
-            f'{type(unit).__name__} has no {side} "{port}".{did_you_mean(port, ports)}'
-            f" It has: {', '.join(ports)}."
-        )
-    return Endpoint(name, port or ports[0])
+        hint = did_you_mean(port, ports)
+        raise ValueError(f'{owner} has no {side} "{port}".{hint} It has: {", ".join(ports)}.')
+    return port or ports[0]
 
 
 def _grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:

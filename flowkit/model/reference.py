@@ -5,10 +5,11 @@ from typing import Any
 
 from flowkit.model.draft import UNIT_NAME
 from flowkit.model.flow_file import FORMAT_VERSION
+from flowkit.model.includes import PART_PATH
 from flowkit.model.introspection import written_doc
 from flowkit.model.limits import Limits
 from flowkit.model.registry import registered_units, unit_class
-from flowkit.model.schema import object_schema, or_variable, paragraphs
+from flowkit.model.schema import FILE_SCHEMA, object_schema, or_file, or_variable, paragraphs
 from flowkit.model.settings import REQUIRED, settings_of
 from flowkit.model.test_format import FlowTest
 from flowkit.model.unit import Unit
@@ -17,6 +18,10 @@ _FIRST_GROUPS = (
     *("time", "shape", "window", "keyed", "code", "files"),
     *("network", "sql", "kafka", "devo", "flows"),
 )
+_OTHER_TYPES = [
+    {"type": "string", "pattern": ".:.", "description": "A unit of your own, as module:Class."},
+    {"type": "string", "pattern": PART_PATH.pattern, "description": "The path of a part."},
+]
 
 
 def describe_unit(name: str, cls: type[Unit]) -> dict[str, Any]:
@@ -63,7 +68,7 @@ def flow_schema() -> dict[str, Any]:
     unit = {
         "type": "object",
         "required": ["type"],
-        "properties": {"type": {"anyOf": [*types, {"type": "string", "pattern": ".:."}]}},
+        "properties": {"type": {"anyOf": [*types, *_OTHER_TYPES]}},
         "allOf": by_type,
     }
     definitions = {name: or_variable(each["schema"]) for name, each in units.items()}
@@ -77,6 +82,9 @@ def flow_schema() -> dict[str, Any]:
         "additionalProperties": False,
         "properties": _top_level(unit),
         "$defs": definitions,
+        "definitions": {"file": FILE_SCHEMA},
+        "allowComments": True,
+        "allowTrailingCommas": True,
     }
 
 
@@ -84,16 +92,23 @@ def _top_level(unit: dict[str, Any]) -> dict[str, Any]:
     def key(shape: str, description: str, **more: Any) -> dict[str, Any]:
         return {"type": shape, "description": description, **more}
 
+    names = {"pattern": f"^{UNIT_NAME.pattern}$"}
+    one_or_more = {"type": ["string", "array"], "items": {"type": "string"}, "minItems": 1}
+    ports = {"propertyNames": names, "additionalProperties": one_or_more}
     return {
         "$schema": {"type": "string"},
         "flowkit": {"const": FORMAT_VERSION, "description": "The version of this format."},
         "name": key("string", "The name under which state is kept. By default the file's stem."),
-        "description": key("string", "What the flow is for."),
+        "description": or_file(key("string", "What the flow is for.")),
         "variables": key("object", "The default of each variable. Settings use it as #{NAME}."),
+        "inputs": key("object", 'For a part: each input, and the "Unit.port" that it is.', **ports),
+        "outputs": key(
+            "object", 'For a part: each output, and the "Unit.port" that it is.', **ports
+        ),
         "units": key(
             "object",
             "Each unit under its name.",
-            propertyNames={"pattern": f"^{UNIT_NAME.pattern}$"},
+            propertyNames=names,
             additionalProperties=unit,
         ),
         "links": key(

@@ -5,9 +5,9 @@ import importlib
 import pkgutil
 import sys
 from collections.abc import Callable
-from importlib.machinery import PathFinder
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from flowkit.values import did_you_mean
 
@@ -46,8 +46,34 @@ def import_function(reference: object, folder: Path) -> Callable[..., Any]:
 
 
 def import_from(folder: Path, reference: str) -> Any:
-    _prefer_folder(reference.partition(":")[0].partition(".")[0], folder)
-    return _import(reference)
+    if not _prefer_folder(reference.partition(":")[0].partition(".")[0], folder):
+        return _import(reference)
+    before = set(sys.modules)
+    found = _import(reference)
+    beside = {name for name in sys.modules.keys() - before if _came_from(folder, name)}
+    _folder_of.update(dict.fromkeys(beside, folder))
+    return found
+
+
+def module_folders() -> dict[str, str]:
+    """The folder of each module that came from beside a flow or a part."""
+    return {name: str(folder) for name, folder in list(_folder_of.items())}
+
+
+def use_module_folders(folders: dict[str, str]) -> None:
+    """Have a worker find each of these modules where its parent did, whatever else has its name."""
+    if _FolderFinder not in sys.meta_path:
+        sys.meta_path.insert(0, _FolderFinder)
+    _FolderFinder.folders |= folders
+    sys.path += [folder for folder in set(folders.values()) if folder not in sys.path]
+
+
+class _FolderFinder:
+    folders: ClassVar[dict[str, str]] = {}
+
+    @classmethod
+    def find_spec(cls, name: str, *_: Any) -> ModuleSpec | None:
+        return PathFinder.find_spec(name, [cls.folders[name]]) if name in cls.folders else None
 
 
 def _import(reference: str) -> Any:
@@ -57,16 +83,31 @@ def _import(reference: str) -> Any:
         raise ValueError(f'cannot import "{reference}": {type(error).__name__}: {error}') from error
 
 
-def _prefer_folder(package: str, folder: Path) -> None:
-    if _folder_of.get(package) == folder:
-        return
+def _prefer_folder(package: str, folder: Path) -> bool:
+    """Returns whether the package is now to be imported from that folder, for the first time."""
+    if _folder_of.get(package) == folder and package in sys.modules:
+        return False
     importlib.invalidate_caches()
-    if not package or PathFinder.find_spec(package, [str(folder)]) is None:
-        return
-    if package in _folder_of:
-        for name in [name for name in sys.modules if name.partition(".")[0] == package]:
-            del sys.modules[name]
-    if package not in sys.modules:
-        _folder_of[package] = folder
-        # It stays on the path, as a script's folder does, for imports that the module makes later.
-        sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
+    if not _is_in(folder, package):
+        return False
+    hidden = {name for name, home in _folder_of.items() if home != folder and _is_in(folder, name)}
+    for name in [name for name in sys.modules if name.partition(".")[0] in hidden]:
+        del sys.modules[name]
+    for name in hidden:
+        del _folder_of[name]
+    if package in sys.modules:
+        return False
+    _folder_of[package] = folder
+    # It stays on the path, as a script's folder does, for imports that the module makes later.
+    sys.path[:] = [str(folder), *(entry for entry in sys.path if entry != str(folder))]
+    return True
+
+
+def _came_from(folder: Path, module: str) -> bool:
+    file = getattr(sys.modules.get(module), "__file__", None)
+    return file in (str(folder / f"{module}.py"), str(folder / module / "__init__.py"))
+
+
+def _is_in(folder: Path, module: str) -> bool:
+    is_top_level = module and "." not in module
+    return bool(is_top_level and PathFinder.find_spec(module, [str(folder)]))

@@ -34,6 +34,14 @@ _BOUNDS = {
     "pattern": "pattern",
 }
 _VARIABLE = {"type": "string", "pattern": r"#\{[^{}]+\}"}
+_FILE = {"$ref": "#/definitions/file"}
+FILE_SCHEMA = {
+    "type": "object",
+    "description": "The text of a file.",
+    "properties": {"$file": {"type": "string"}},
+    "required": ["$file"],
+    "additionalProperties": False,
+}
 
 
 def object_schema(cls: type) -> Schema:
@@ -58,7 +66,7 @@ def object_schema(cls: type) -> Schema:
 
 
 def or_variable(schema: Schema) -> Schema:
-    """The schema, with text that holds `#{NAME}` allowed in place of any value inside it."""
+    """The schema, with `$file`, or text that holds `#{NAME}`, allowed for any value inside it."""
     loose = dict(schema)
     if "properties" in schema:
         loose["properties"] = {name: _or_text(each) for name, each in schema["properties"].items()}
@@ -70,6 +78,12 @@ def or_variable(schema: Schema) -> Schema:
     return loose
 
 
+def or_file(schema: Schema) -> Schema:
+    """The schema of some text, with `$file` allowed in its place."""
+    notes, rules = _split(schema)
+    return {**notes, "anyOf": [rules, _FILE]} if "type" in rules else schema
+
+
 def paragraphs(text: str) -> str:
     """A docstring without the line breaks that only keep its lines short."""
     return re.sub(r"(?m)^( {0,3}[^\s|].*(?:\n {0,3}(?![-*|] )\S.*)+)", _joined, text)
@@ -79,12 +93,16 @@ def _joined(lines: re.Match[str]) -> str:
     return re.sub(r"\n *", " ", lines[0])
 
 
-def _or_text(schema: Schema) -> Schema:
+def _split(schema: Schema) -> tuple[Schema, Schema]:
     notes: Schema = {key: schema[key] for key in ("description", "default") if key in schema}
-    rules = {key: value for key, value in schema.items() if key not in notes}
+    return notes, {key: value for key, value in schema.items() if key not in notes}
+
+
+def _or_text(schema: Schema) -> Schema:
+    notes, rules = _split(schema)
     if rules.keys() <= {"type", "x-kind"} and "string" in rules.get("type", "string"):
-        return schema
-    return {**notes, "anyOf": [or_variable(rules), _VARIABLE]}
+        return or_file(schema)
+    return {**notes, "anyOf": [or_variable(rules), _VARIABLE, _FILE]}
 
 
 def _value_schema(annotation: Any) -> Schema:

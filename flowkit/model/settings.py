@@ -14,7 +14,7 @@ from typing import Annotated, Any, ClassVar, Literal, Union, get_args, get_origi
 
 import msgspec
 
-from flowkit.expressions import Expression, FunctionText, Template, Variables, secret_names
+from flowkit.expressions import Expression, FunctionText, Template, Variables
 from flowkit.model.kinds import Kind, KindName, MakesFields
 from flowkit.model.registry import import_function
 from flowkit.values import (
@@ -113,7 +113,8 @@ class SettingsReader:
     functions: dict[str, list[str]] = field(default_factory=dict)
     """For each unit, the names of the functions that stand for its expressions or templates."""
     _secrets_allowed: bool = True
-    _from_variable: bool = False
+    _from_variable: str = ""
+    """The text with a reference in it from which the value being read came, if it did."""
 
     def read_all(self, cls: type, given: Mapping[str, Any], where: str) -> dict[str, Any]:
         """The usable value of each setting in `given`."""
@@ -147,10 +148,12 @@ class SettingsReader:
         kind = kind_of(annotation)
         member = bare if kind else _member_for(value, bare)
         if self._secrets_allowed and MakesFields() in (*marks, *unwrap(member)[1]):
-            return replace(self, _secrets_allowed=False)._read(annotation, value, where)
+            strict = replace(self, _secrets_allowed=False)
+            strict._refuse_secrets(self._from_variable)
+            return strict._read(annotation, value, where)
         if self._has_variables(value) and (kind or kind_of(member)) not in _CODE:
             # Its value may suit another member of a union, as a list of keys does.
-            return replace(self, _from_variable=True)._read(annotation, self._filled(value), where)
+            return replace(self, _from_variable=value)._read(annotation, self._filled(value), where)
         if member is not bare:
             return self._read(member, value, where)
         if kind in _CODE:
@@ -266,10 +269,12 @@ class SettingsReader:
         return value
 
     def _refuse_secrets(self, value: Any) -> None:
-        if not self._secrets_allowed and (names := secret_names(str(value))):
+        if self._secrets_allowed:
+            return
+        if names := self.variables.secret_names(value):
             raise ValueError(
                 f"#{{env:{names[0]}}} is a secret, and this setting makes event fields. "
-                "Use a variable, or give the secret to the unit that needs it."
+                "Use a plain variable, or give the secret to the unit that needs it."
             )
 
 

@@ -54,6 +54,9 @@ class Unit(_Declared, Producer, Writer, Parallel):
     needs_clock: ClassVar[bool] = True
     """False promises that no result depends on `ctx.now()`, so that past ticks can reach the unit
     in large batches. A subclass does not inherit the promise."""
+    path_setting: ClassVar[str] = "path"
+    """The setting that names the unit's file. If the unit is in a part, and the flow around the
+    part gives that setting, then `ctx.path` starts from that flow's folder."""
 
     if not TYPE_CHECKING:
         __signature__ = SettingsSignature()

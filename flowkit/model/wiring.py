@@ -8,6 +8,7 @@ from typing import Protocol, Self
 from flowkit.expressions import function_name
 from flowkit.model.draft import UNIT_NAME, Draft
 from flowkit.model.hooks import methods
+from flowkit.model.part import Part
 from flowkit.model.settings import REQUIRED, kind_of, settings_of
 from flowkit.model.unit import Unit
 from flowkit.values import FlowError, Problem
@@ -68,6 +69,8 @@ class Handle(str):
             return Handle.of(self._flow, name) if name else self._flow.add_unit(other)
         if isinstance(other, Handle):
             why = f"{other} is in another flow. Flows meet by Publish and Subscribe."
+        elif hasattr(other, "as_unit"):
+            why = "a Flow is linked as a unit. Write flow.as_unit(), with any settings."
         elif callable(other) and not isinstance(other, type):
             call = f"(call={function_name(other)})"
             why = f"a function is not a unit. Write Function{call}, or Job{call} if it waits."
@@ -83,6 +86,8 @@ class Handle(str):
 
 def usual_name(unit: Unit) -> str:
     """The name of the function that is the unit's work, else that of its type."""
+    if isinstance(unit, Part):
+        return _as_unit_name(unit.draft.name) or "Part"
     cls: type = type(unit)
     given = unit.given_settings()
     for name, setting in settings_of(cls).items():

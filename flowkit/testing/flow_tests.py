@@ -13,7 +13,7 @@ from flowkit.model.settings import SettingsReader
 from flowkit.model.test_format import Expected, FlowTest, TestStep
 from flowkit.testing.bench import Bench
 from flowkit.testing.matching import differences
-from flowkit.testing.stubs import Fixture
+from flowkit.testing.stubs import Fixture, unit_ports
 from flowkit.values import Event, FlowError, Problem, RunError, did_you_mean, instant, zone
 
 _ACTIONS = ("send", "advance", "restart", "finish", "expect", "calls", "dead_letters", "history")
@@ -91,21 +91,35 @@ def _problems(test: FlowTest, graph: Graph) -> Iterator[tuple[str, str]]:
 def _step_problems(step: TestStep, graph: Graph) -> Iterator[str]:
     if sum(getattr(step, action) is not None for action in _ACTIONS) != 1:
         yield f"a step has exactly one of: {', '.join(_ACTIONS)}."
-    for port in (*(step.send or ()), *(step.expect or ())):
-        name, _, side = port.partition(".")
-        if fault := _unknown_unit(name, graph):
-            yield fault
-            continue
-        ports = (*graph.units[name].input_ports(), *graph.units[name].output_ports())
-        if side not in ports and not (side == "in" and graph.units[name].input_ports()):
-            hint = did_you_mean(side, ports)
-            yield f'"{port}" names no port.{hint} {name} has: {", ".join(ports)}.'
+    for port in step.send or ():
+        if len(meant := unit_ports(graph, port)) != 1:
+            yield f'"{port}" stands for {", ".join(meant) or "no port"}. Send to one port.'
+    for text in (*(step.send or ()), *(step.expect or ())):
+        yield from filter(None, (_unknown_port(port, graph) for port in unit_ports(graph, text)))
     yield from filter(None, (_unknown_unit(name, graph) for name in step.calls or ()))
+
+
+def _unknown_port(port: str, graph: Graph) -> str:
+    name, dot, side = port.partition(".")
+    if name in graph.units:
+        inputs, outputs = graph.units[name].input_ports(), graph.units[name].output_ports()
+    elif part := graph.parts.get(name):
+        inputs, outputs = tuple(part.inputs), tuple(part.outputs)
+    elif graph.interface.inputs and not dot:
+        name, side = "The flow", name
+        inputs, outputs = tuple(graph.interface.inputs), tuple(graph.interface.outputs)
+    else:
+        return _unknown_unit(name, graph)
+    if side in (ports := (*inputs, *outputs)) or (side == "in" and inputs):
+        return ""
+    return f'"{port}" names no port.{did_you_mean(side, ports)} {name} has: {", ".join(ports)}.'
 
 
 def _unknown_unit(name: str, graph: Graph) -> str:
     if name in graph.units:
         return ""
+    if name in graph.parts:
+        return f"{name} is a part. Name one of its units: {', '.join(graph.units_named([name]))}."
     return f'there is no unit "{name}".{did_you_mean(name, graph.units)}'
 
 
@@ -146,7 +160,8 @@ class _Trial:
             bench.finish()
         found: list[str] = []
         for port, expected in (step.expect or {}).items():
-            found += self._compare(port, expected, bench.take(fixture.exits[port]), step)
+            left = [event for each in fixture.exits[port] for event in bench.take(each)]
+            found += self._compare(port, expected, left, step)
         for unit, expected in (step.calls or {}).items():
             found += self._compare(
                 f"calls of {unit}", expected, fixture.actions.pop(unit, []), step

@@ -20,6 +20,20 @@ _AS_IN_A_DRY_RUN = "@rehearsed"
 """The outcome of a call that has no stub."""
 
 
+def unit_ports(graph: Graph, text: str) -> list[str]:
+    """The ports of units that a part's port stands for. Any other text is returned as it is.
+
+    A name with no dot is one of the flow's own ports.
+    """
+    name, dot, port = text.partition(".")
+    part, port = (graph.parts.get(name), port) if dot else (graph.interface, name)
+    if part and port in part.outputs:
+        return list(map(str, part.outputs[port]))
+    if part and part.inputs and (port == "in" or port in part.inputs):
+        return [str(part.inputs.get(port) or next(iter(part.inputs.values())))]
+    return [text]
+
+
 class Fixture:
     """The flow as a test runs it."""
 
@@ -28,8 +42,8 @@ class Fixture:
         """What each unit would have sent or written."""
         self.entrances: dict[str, str] = {}
         """For each port that the test sends to, the input to use."""
-        self.exits: dict[str, str] = {}
-        """For each port that the test checks, the output to take from."""
+        self.exits: dict[str, list[str]] = {}
+        """For each port that the test checks, the outputs to take from."""
         self._original = graph
         self._units = {
             name: _stubbed(unit, _replies(test.stubs.get(name)), self.actions)
@@ -38,8 +52,10 @@ class Fixture:
         self._links = list(graph.links)
         self._on_error = graph.on_error
         for step in test.steps:
-            self.entrances |= {port: self._entrance(port) for port in step.send or ()}
-            self.exits |= {port: self._exit(port) for port in step.expect or ()}
+            for port in step.send or ():
+                self.entrances[port] = self._entrance(unit_ports(graph, port)[0])
+            for port in step.expect or ():
+                self.exits[port] = [self._exit(each) for each in unit_ports(graph, port)]
         self.graph = replace(graph, units=self._units, links=self._links, on_error=self._on_error)
 
     def _is_output(self, port: str) -> bool:

@@ -58,12 +58,12 @@ def describe_error(error: BaseException) -> str:
     return str(error) or type(error).__name__
 
 
-def did_you_mean(word: str, choices: Iterable[str]) -> str:
+def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
     """A sentence to append that names the closest choice, or "" if none is close."""
     from difflib import get_close_matches
 
     by_folded = {choice.casefold(): choice for choice in choices}
-    closest = get_close_matches(word[:_LONGEST_QUOTE].casefold(), by_folded, n=1)
+    closest = get_close_matches(word[:_LONGEST_QUOTE].casefold(), by_folded, n=1, cutoff=cutoff)
     return f' Did you mean "{by_folded[closest[0]]}"?' if closest else ""
 
 

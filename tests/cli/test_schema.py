@@ -33,11 +33,24 @@ def test_a_variable_may_stand_for_any_setting(validator):
     validator.validate({"units": {"A": {"type": "mine:Own", "any": 1}}, "limits": {"keys": "#{N}"}})
 
 
+def test_parts_and_files_are_valid(validator):
+    file = {"$file": "text.txt"}
+    units = {
+        "A": {"type": "./parts/notify.json", "channel": "ops"},
+        "B": {"type": "SqlQuery", "query": file, "url": "#{env:URL:-x.db}", "description": file},
+        "C": {"type": "Command", "argv": ["cat", file], "timeout": file},
+    }
+    ports = {"inputs": {"in": ["A", "B.in"]}, "outputs": {"out": "C"}}
+    validator.validate({"units": units, "description": file, **ports})
+    assert not validator.is_valid({"units": units, "inputs": {"in": 1}})
+
+
 @pytest.mark.parametrize(
     "unit",
     [
         {"type": "Tik"},
         {"type": "Filter"},
+        {"type": "Filter", "when": {"$file": 1}},
         {"type": "Tick", "feilds": {}},
         {"type": "Job", "call": "a:b", "concurrency": 0},
         {"type": "Job", "call": "a:b", "retry": {"strategy": "sometimes"}},

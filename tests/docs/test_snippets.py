@@ -1,6 +1,6 @@
 """Python snippets run, flows pass their checks and tests, and command lines parse."""
 
-import json
+import functools
 import re
 import shlex
 import subprocess
@@ -11,13 +11,21 @@ import click
 from click.testing import CliRunner
 
 from flowkit.cli.group import flowkit
-from tests.docs.pages import ROOT, blocks, each_block, each_page, inline
+from flowkit.model.json_file import parse_document
+from tests.docs.pages import PAGES, ROOT, blocks, each_block, each_page, inline
 
+PART = re.compile(r"This is `(parts/\w+\.json)`:")
 COMMAND_LINE = re.compile(r"^(?:\$ )?flowkit (.+?)(?: (?:#|>|\||&).*)?$", re.MULTILINE)
 
 
 def find_command(name):
     return flowkit.get_command(click.Context(flowkit), name)
+
+
+@functools.cache
+def parts_in_the_manual():
+    named = ((PART.search(x.introduction), x.text) for page in PAGES for x in blocks(page))
+    return {found[1]: text for found, text in named if found}
 
 
 @each_block("python")
@@ -30,7 +38,10 @@ def test_python_runs(block, tmp_path):
 
 @each_block("json")
 def test_a_flow_passes_its_checks_and_tests(block, tmp_path):
-    document, path = json.loads(block.text), tmp_path / "flow.json"
+    (tmp_path / "parts").mkdir()
+    for name, text in parts_in_the_manual().items():
+        (tmp_path / name).write_text(text, encoding="utf-8")
+    (document, _), path = parse_document(block.text), tmp_path / "flow.json"
     path.write_text(block.text, encoding="utf-8")
     for key, command in (("units", ["check", "--offline"]), ("tests", ["test"])):
         if key in document:

@@ -271,9 +271,9 @@ def test_an_unknown_type_is_retyped_without_losing_the_cursor(show):
 
 
 def test_broken_json_is_mended_in_place(show):
-    canvas = show('{"units": {"Go": {"type": "Tick"},}}')
+    canvas = show('{"units": {"Go": {"type": "Tick"}}')
     canvas.tab("Problems")
-    expect(canvas.panel).to_contain_text("Remove the comma")
+    expect(canvas.panel).to_contain_text("half written")
     canvas.field("Flow JSON").fill('{"units": {"Go": {"type": "Tick"}}}')
     expect(canvas.panel).to_have_text("No problems.")
     canvas.click("JSON")

@@ -74,8 +74,8 @@ def test_a_secret_cannot_name_a_field(tmp_path, monkeypatch, unit):
     assert "is a secret" in message
 
 
-@pytest.mark.parametrize("reference", ["#{env:HOST}", "#{HOST}"])
-def test_a_reference_in_a_variable_is_not_taken_for_text(tmp_path, reference):
+def test_a_reference_in_a_variable_is_not_taken_for_text(tmp_path):
+    reference = "#{HOST}"
     variables = {"HOST": "h", "URL": f"https://{reference}/", "TAG": "#{plain}"}
     found = problems_of(tmp_path, {"variables": variables, "units": {}})
     assert list(found) == ["variable URL"]
@@ -96,8 +96,7 @@ def test_a_repeated_key_is_a_problem(tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ('{"units": {},}', "comma"),
-        ('{"units": {} // none\n}', "no comments"),
+        ('{"units": {} # none\n}', "starts with //"),
         ("{'units': {}}", "double quotes"),
         ("", "is empty"),
         ("[]", "JSON object"),

@@ -49,6 +49,8 @@ def _outline(graph: Graph) -> Iterator[str]:
                 + f" {printable(str(link.target))}"
                 + (dim(" (cycle)") if back else "")
             )
+    for name, part in graph.parts.items():
+        yield dim(f"{name} is {part.label}")
     if graph.on_error:
         yield f"{click.style('dead letters ─▶', fg='red')} {printable(str(graph.on_error))}"
 
@@ -73,18 +75,38 @@ def _reading_order(graph: Graph) -> list[str]:
 
 
 def _mermaid(graph: Graph) -> Iterator[str]:
-    """Ids have a prefix, because names such as `end` are Mermaid's own words."""
     yield "flowchart LR"
-    for name, unit in graph.units.items():
-        yield f'  u_{name}["{_as_text(name)}<br/>{_as_text(type(unit).__name__)}"]'
+    members: defaultdict[str, list[str]] = defaultdict(list)
+    for name in (*graph.units, *graph.parts):
+        members[name.rpartition("/")[0]].append(name)
+    ids = {name: _as_id(name, number) for number, name in enumerate((*graph.units, *graph.parts))}
+
+    def boxes(part: str, indent: str) -> Iterator[str]:
+        for name in members[part]:
+            title = _as_text(name.rpartition("/")[2])
+            if name in graph.parts:
+                file = _as_text(graph.parts[name].label)
+                yield f'{indent}subgraph {ids[name]}["{title}: {file}"]'
+                yield from boxes(name, f"{indent}  ")
+                yield f"{indent}end"
+            else:
+                kind = _as_text(type(graph.units[name]).__name__)
+                yield f'{indent}{ids[name]}["{title}<br/>{kind}"]'
+
+    yield from boxes("", "  ")
     for source, target in graph.links:
         arrow = "-.->" if source.port == "error" else "-->"
         first_input = target.port == graph.units[target.unit].input_ports()[0]
         label = source.port if first_input else f"{source.port} to {target.port}"
         labelled = "" if label == "out" else f'|"{_as_text(label)}"|'
-        yield f"  u_{source.unit} {arrow}{labelled} u_{target.unit}"
+        yield f"  {ids[source.unit]} {arrow}{labelled} {ids[target.unit]}"
     if graph.on_error:
-        yield f'  dead_letters(["dead letters"]) -.-> u_{graph.on_error.unit}'
+        yield f'  dead_letters(["dead letters"]) -.-> {ids[graph.on_error.unit]}'
+
+
+def _as_id(name: str, number: int) -> str:
+    """The prefix keeps a name such as `end` apart from Mermaid's own words. An id has no slash."""
+    return f"u{number}_{name.replace('/', '_')}" if "/" in name else f"u_{name}"
 
 
 def _as_text(text: str) -> str:

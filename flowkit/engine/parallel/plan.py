@@ -1,11 +1,12 @@
 """Which part of a flow can run on shards of a source, as plain data."""
 
 import itertools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from flowkit.engine.node import Node, Port
 from flowkit.engine.optimize.plan import links_into, reads_flow_time, sole_target
-from flowkit.model.graph import Endpoint
+from flowkit.expressions import Variables
+from flowkit.model.graph import Endpoint, Namespace
 from flowkit.model.limits import Limits
 from flowkit.model.protocols import TakesEncoded
 from flowkit.model.step import Step
@@ -21,7 +22,8 @@ class Plan(NamedTuple):
     exits: dict[Endpoint, bool]
     """The ports whose events the rest of the flow needs, and whether it takes them encoded."""
     folder: str
-    variables: dict[str, Any]
+    variables: Variables
+    namespaces: dict[str, Namespace]
     limits: Limits
 
 
@@ -53,8 +55,9 @@ def plan_for(source: Node, *, asked: bool) -> Plan | str:
         return "passing its events between processes would cost more than it saves"
     links = [(_endpoint(port), _endpoint_at_end(port)) for port in inner]
     units = {node.name: graph.units[node.name] for node in path[1:]}
-    variables = dict(graph.variables.values)
-    return Plan(source.name, units, links, exits, str(graph.folder), variables, graph.limits)
+    namespaces = {name: graph.namespace_of(name) for name in units}
+    folder = str(graph.folder)
+    return Plan(source.name, units, links, exits, folder, graph.variables, namespaces, graph.limits)
 
 
 def _onward(node: Node) -> Port | None:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 from flowkit.engine.mode import Mode
 from flowkit.engine.parallel.cluster import Cluster
+from flowkit.model.registry import module_folders, use_module_folders
 
 T = TypeVar("T")
 
@@ -53,7 +54,7 @@ class Processes:
         return any(each.done() for each in self._warm_ups)
 
     def submit(self, call: Callable[[], Any]) -> Future[Reply]:
-        return self.start().submit(call_pickled, self._folder, pickled(call))
+        return self.start().submit(call_pickled, self._folder, module_folders(), pickled(call))
 
     def poll(self, future: Future[Reply], seconds: float) -> Reply | None:
         """The reply, if it comes in time. Raises a RunError if the cluster has been lost."""
@@ -103,10 +104,11 @@ def pickled(value: object) -> bytes:
     return data
 
 
-def call_pickled(folder: str, call: bytes) -> Reply:
+def call_pickled(folder: str, modules: dict[str, str], call: bytes) -> Reply:
     """What a worker runs. Modules beside the flow must be importable before the call is read."""
     if folder not in sys.path:
         sys.path.insert(0, folder)
+    use_module_folders(modules)
     try:
         return Reply(pickle.loads(call)())
     except (Exception, SystemExit) as error:

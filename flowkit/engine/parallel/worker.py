@@ -14,7 +14,6 @@ from flowkit.engine.node import Node
 from flowkit.engine.optimize.passes import AllPasses
 from flowkit.engine.parallel.plan import Plan
 from flowkit.engine.run import Run
-from flowkit.expressions import Variables
 from flowkit.model.graph import Endpoint, Graph, Link
 from flowkit.model.lines import Lines
 from flowkit.model.protocols import Shard
@@ -104,8 +103,17 @@ class _Worker:
         links = [Link(*ends) for ends in plan.links]
         links += [Link(port, Endpoint(str(port), "in")) for port in plan.exits]
         units = {plan.source: Unit(), **plan.units, **collectors}
-        variables = Variables(plan.variables)
-        graph = Graph("shard", Path(plan.folder), units, links, None, variables, {}, plan.limits)
+        graph = Graph(
+            "shard",
+            Path(plan.folder),
+            units,
+            links,
+            None,
+            plan.variables,
+            {},
+            plan.limits,
+            namespaces=plan.namespaces,
+        )
         run = Run(
             graph, Mode(open_store(":memory:"), False, graph.name), AllPasses, failures=_Recorder
         )

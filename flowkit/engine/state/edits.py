@@ -16,13 +16,13 @@ def state_settings(graph: Graph, name: str) -> dict[str, list[Any]]:
 
     The masked text cannot be compared, since it changes whenever a secret does.
     """
-    unit = graph.units[name]
+    unit, variables = graph.units[name], graph.namespace_of(name).variables
     settings = dict(unit.state_settings()) if isinstance(unit, Stateful) else {}
     for key, value in settings.items():
         with suppress(ValueError):  # text whose variables were filled in at load may hold "#{"
-            settings[key] = graph.variables.substitute(value) if isinstance(value, str) else value
+            settings[key] = variables.substitute(value) if isinstance(value, str) else value
     return {
-        key: [crc32(to_json(value)), to_json(graph.variables.scrub(value)).decode()]
+        key: [crc32(to_json(value)), to_json(variables.scrub(value)).decode()]
         for key, value in settings.items()
     }
 

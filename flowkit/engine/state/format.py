@@ -132,6 +132,8 @@ def _fingerprint(graph: Graph) -> str:
     for name, unit in sorted(graph.units.items()):
         settings = unit.given_settings() | {"description": ""}
         parts.append([name, type_name(unit), sorted(settings.items())])
+        if "/" in name:
+            parts.append(sorted(graph.namespace_of(name).variables.values.items()))
     parts += sorted(graph.functions.items())
     return hashlib.sha256(_spelt(parts).encode()).hexdigest()
 

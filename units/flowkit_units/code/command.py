@@ -34,6 +34,7 @@ class Command(Call):
     """The field for the result. With null, output of any size is allowed and only logged."""
 
     needs_clock = False
+    path_setting = "cwd"
 
     def problems(self) -> Iterable[tuple[str, str]]:
         if not self.argv or self.argv[0] == "":

@@ -43,7 +43,7 @@ class Attempts:
     """
 
     def __init__(self, folder: Path | None, unit: str, warn: Callable[[str], None]) -> None:
-        self._path, self._warn = folder and folder / f"{unit}.running", warn
+        self._path, self._warn = folder and folder / f"{unit.replace('/', '.')}.running", warn
         self._file: BinaryIO | None = None
         self._lines_in_use: set[int] = set()
         self._opening = asyncio.Lock()

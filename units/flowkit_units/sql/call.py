@@ -13,6 +13,7 @@ class SqlCall(Call):
     """A `postgresql://` or `mysql://` URL, or the path of a SQLite file, for which there is no
     `timeout` by default."""
 
+    path_setting = "url"
     strict: ClassVar[bool] = False
     """Whether the server must refuse a value, rather than adjust it, whatever its own mode is."""
 
