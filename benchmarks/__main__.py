@@ -9,6 +9,7 @@ import click
 import flowkit
 import flowkit_units
 from benchmarks.history import history, outcomes
+from benchmarks.over import over
 from benchmarks.races import RACES, Setup
 from benchmarks.scale import checkpoints, jobs
 from benchmarks.sending import send
@@ -17,7 +18,7 @@ from benchmarks.wide import wide
 
 BY_NAME = {
     each.__name__: each
-    for each in (*RACES, outcomes, history, sqlite_rows, jobs, checkpoints, send, wide)
+    for each in (*RACES, outcomes, history, sqlite_rows, jobs, checkpoints, send, wide, over)
 }
 
 

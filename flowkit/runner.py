@@ -4,7 +4,7 @@ import asyncio
 import logging
 import re
 import threading
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import Any, Self, TypeAlias, Unpack
@@ -15,13 +15,14 @@ from flowkit.api.embedding import Events
 from flowkit.api.launch import RunSettings, launched
 from flowkit.api.observers import Observers
 from flowkit.api.operators import Operator, graph_operator
+from flowkit.api.over import Over
 from flowkit.api.threads import in_background, loop_is_running, run_to_end
 from flowkit.api.times import backfill_range
 from flowkit.engine.mode import Result
 from flowkit.model.draft import Draft
 from flowkit.model.graph import Endpoint, Graph, find_input, find_output
 from flowkit.model.part import Part
-from flowkit.model.unit import Unit
+from flowkit.model.unit import READ_AHEAD, Unit
 from flowkit.ops import operating
 from flowkit.ops.connection import Operations
 from flowkit.ops.host import Host, inside
@@ -108,10 +109,25 @@ class Runner(Operations):
         self, input: str | None = None, output: str | None = None, **settings: Unpack[RunSettings]
     ) -> Operator:
         """The flow as a reactivex operator, by default from its first unit to its last."""
+        return graph_operator(*self._between(input, output), settings)
+
+    def over(
+        self,
+        events: Iterable[object],
+        input: str | None = None,
+        output: str | None = None,
+        *,
+        read_ahead: int = READ_AHEAD,
+        **settings: Unpack[RunSettings],
+    ) -> Over:
+        """Pass events through the flow, by default from its first unit to its last, lazily."""
+        return Over(*self._between(input, output), events, read_ahead, settings)
+
+    def _between(self, input: str | None, output: str | None) -> tuple[Graph, Endpoint, Endpoint]:
         graph = self.draft.check()
         start, end = _ends_of(graph)
         target = self._endpoint(find_input, input or start)
-        return graph_operator(graph, target, self._endpoint(find_output, output or end), settings)
+        return graph, target, self._endpoint(find_output, output or end)
 
     def observe(self, output: str) -> Observable[Event]:
         """The events of an output such as `"Every.out"`. It completes when the run ends."""

@@ -4,10 +4,10 @@ import asyncio
 import itertools
 import queue
 import sys
-from collections.abc import AsyncIterator, Generator, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import ExitStack
-from functools import partial
+from typing import Any, Self
 
 from flowkit.api.handover import with_reader
 from flowkit.api.launch import RunSettings, keeps_state, launched
@@ -30,8 +30,13 @@ def graph_of(unit: Unit) -> Graph:
 
 def unit_events(unit: Unit, port: str | None, settings: RunSettings) -> "Events":
     graph = graph_of(unit)
+    return Events(graph, output_of(graph, port), settings)
+
+
+def output_of(graph: Graph, port: str | None) -> Endpoint:
+    """An output of the only unit, by default its first."""
     try:
-        return Events(graph, graph.output(f"{graph.name}.{port or ''}"), settings)
+        return graph.output(f"{graph.name}.{port or ''}")
     except ValueError as error:
         raise FlowError([Problem(graph.name, str(error))]) from None
 
@@ -45,7 +50,7 @@ class Events:
     """The events of one output. The flow runs on a thread, only a little ahead of the reader."""
 
     def __init__(self, graph: Graph, output: Endpoint, settings: RunSettings) -> None:
-        self._start = partial(_ReadAhead, graph, output, settings)
+        self._start: Callable[[], ReadAhead] = lambda: ReadAhead(graph, output, settings).start()
         self._stepped: Iterator[Event] | None = None
 
     def __iter__(self) -> Iterator[Event]:
@@ -67,29 +72,36 @@ class Events:
                 yield batch
 
 
-class _ReadAhead(ExitStack):
-    def __init__(self, graph: Graph, output: Endpoint, settings: RunSettings) -> None:
+class ReadAhead(ExitStack):
+    """A run whose output waits in a queue for a reader. `mode` has further fields of its Mode."""
+
+    def __init__(self, graph: Graph, output: Endpoint, settings: RunSettings, **mode: Any) -> None:
         super().__init__()
-        self._batches: queue.SimpleQueue[Iterable[Event]] = queue.SimpleQueue()
+        self.batches: queue.SimpleQueue[Iterable[Event]] = queue.SimpleQueue()
         if durable := keeps_state(settings):
-            graph = with_reader(graph, output, self._batches.put)
-        self._run = run = self.enter_context(launched(graph, settings))
+            graph = with_reader(graph, output, self.batches.put)
+        self.run = run = self.enter_context(launched(graph, settings, **mode))
         if not durable:
-            run.observe(output, self._batches.put)
-            run.driver.reader_has_room = lambda: self._batches.qsize() < _BATCHES_AHEAD
+            run.observe(output, self.batches.put)
+            run.driver.reader_has_room = lambda: self.batches.qsize() < _BATCHES_AHEAD
+
+    def start(self) -> Self:
+        """Run on a thread, until the block is left."""
+        run = self.run
         self._result = in_background(lambda: run_to_end(run.execute()))
-        self._result.add_done_callback(lambda _: self._batches.put([]))
-        if durable:
+        self._result.add_done_callback(lambda _: self.batches.put([]))
+        if run.mode.durable:
             self.callback(_wait_for_last_checkpoint, self._result)
         self.callback(run.stop, grace=0)
+        return self
 
     def next_batch(self) -> Iterable[Event]:
         """An empty batch marks the end."""
-        batch = self._batches.get()
+        batch = self.batches.get()
         if not batch:
             self._result.result()
-        elif self._batches.qsize() == _BATCHES_AHEAD // 2:
-            self._run.post(lambda: None)
+        elif self.batches.qsize() == _BATCHES_AHEAD // 2:
+            self.run.post(lambda: None)
         return batch
 
 

@@ -23,13 +23,19 @@ from flowkit.values import Event
 Operator = Callable[[Observable[Event]], Observable[Event]]
 
 
-def graph_operator(
-    graph: Graph, target: Endpoint, output: Endpoint, settings: RunSettings
-) -> Operator:
+def fed_at(graph: Graph, target: Endpoint) -> Graph:
+    """The caller's events count as a link, so the unit that gets them does not start by itself."""
     entry = graph.units[target.unit]
     if getattr(entry, "autostart", False) and entry.given_settings().get("autostart") is None:
         units = {**graph.units, target.unit: entry.with_attributes(autostart=False)}
-        graph = replace(graph, units=units)  # the upstream observable counts as a link
+        return replace(graph, units=units)
+    return graph
+
+
+def graph_operator(
+    graph: Graph, target: Endpoint, output: Endpoint, settings: RunSettings
+) -> Operator:
+    graph = fed_at(graph, target)
 
     def operator(source: Observable[Event]) -> Observable[Event]:
         def subscribe(
@@ -42,7 +48,7 @@ def graph_operator(
             else:
                 run = stack.enter_context(launched(graph, settings, held_open=True))
                 run.open_units()
-                feeder = (_Threaded if _may_wait(run) else _Inline)(run, target, output, observer)
+                feeder = (_Threaded if may_wait(run) else _Inline)(run, target, output, observer)
             stack.callback(feeder.dispose)
             upstream = source.subscribe(
                 feeder.on_next, feeder.on_error, feeder.on_completed, scheduler=scheduler
@@ -54,9 +60,22 @@ def graph_operator(
     return operator
 
 
-def _may_wait(run: Run) -> bool:
+def may_wait(run: Run) -> bool:
     """Whether a flow has sources, timers or calls, and so needs an event loop."""
     return any(node.hooks or node.alarms or node.queues for node in run.nodes.values())
+
+
+def close_units(run: Run) -> None:
+    """End a run that was fed on the caller's thread."""
+    for node in run.nodes.values():
+        if unfinished := node.methods.close():
+            with closing(asyncio.new_event_loop()) as loop:
+                complete(loop, unfinished)
+
+
+def stop_at_rest(run: Run) -> None:
+    """Stop once only time or new input could bring more work."""
+    run.post(lambda: run.driver.next_rest().add_done_callback(lambda _: run.stop()))
 
 
 class _Inline:
@@ -92,10 +111,7 @@ class _Inline:
         self._observer.on_completed()
 
     def dispose(self) -> None:
-        for node in self._run.nodes.values():
-            if unfinished := node.methods.close():
-                with closing(asyncio.new_event_loop()) as loop:
-                    complete(loop, unfinished)
+        close_units(self._run)
 
 
 class _Threaded:
@@ -180,8 +196,7 @@ class _Durable(_Threaded):
         super().__init__(run, target, output, observer)
 
     def on_completed(self) -> None:
-        run = self._run
-        run.post(lambda: run.driver.next_rest().add_done_callback(lambda _: run.stop()))
+        stop_at_rest(self._run)
         self._wait_for_last_checkpoint()
 
     def dispose(self) -> None:

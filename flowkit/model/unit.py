@@ -17,8 +17,11 @@ if TYPE_CHECKING:
 
     Operator = Callable[[Observable[Event]], Observable[Event]]
 
-_EMBEDDING = "flowkit.api.embedding"
-"""Runs a unit alone. It is found by name when it is needed, since it imports this module."""
+_EMBEDDING, _OVER = "flowkit.api.embedding", "flowkit.api.over"
+"""These run a unit alone. They are found by name when needed, since they import this module."""
+
+READ_AHEAD = 1024
+"""The most events that `over` reads from an iterable at once."""
 
 
 class EventStream(Protocol):
@@ -27,6 +30,16 @@ class EventStream(Protocol):
     def __iter__(self) -> Iterator[Event]: ...
     def __next__(self) -> Event: ...
     def __aiter__(self) -> AsyncIterator[Event]: ...
+
+
+class Results(Protocol):
+    """What `over` gives."""
+
+    dead_letters: list[Event]
+
+    def __iter__(self) -> Iterator[Event]: ...
+    def __next__(self) -> Event: ...
+    def close(self) -> None: ...
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
@@ -128,6 +141,18 @@ class Unit(_Declared, Producer, Writer, Parallel):
         return cast(
             EventStream, importlib.import_module(_EMBEDDING).unit_events(self, port, settings)
         )
+
+    def over(
+        self,
+        events: Iterable[object],
+        port: str | None = None,
+        *,
+        read_ahead: int = READ_AHEAD,
+        **settings: Any,
+    ) -> Results:
+        """Pass events through this unit alone, and iterate lazily over an output."""
+        over = importlib.import_module(_OVER).unit_over
+        return cast(Results, over(self, events, port, read_ahead, settings))
 
     def operator(self, **settings: Any) -> "Operator":
         """This unit as a reactivex operator, from its first input to its first output."""

@@ -48,7 +48,7 @@ def plan_for(source: Node, *, asked: bool) -> Plan | str:
         return "now() reads a backfill's clock, which only this process has"
     if meeting := _where_they_meet(leaving):
         return f"its branches meet again at {meeting}, where the order of events would change"
-    if not asked and any(node.name in graph.functions for node in path):
+    if not asked and any(node.name in graph.functions for node in path[1:]):
         return "a Python function may keep something between events"
     only_steps = all(isinstance(node.unit, Step) for node in path[1:])
     if only_steps and not (asked or all(exits.values())):
