@@ -90,7 +90,7 @@ def load_outline(store: Store, name: str) -> Graph | None:
 def _rebuilt(type_: str, inputs: list[str], schedule: list[Any] | None) -> Unit:
     classes, settings = schedule or ((), {})
     registered = (unit_class(each) for each in classes if each in registered_units())
-    base = next(registered, _ScheduleStub if schedule else _Stub)
+    base: type = next(registered, _ScheduleStub if schedule else _Stub)
     unit: Unit = _named(base, type_, tuple(inputs))(**settings)
     return unit
 
