@@ -106,6 +106,42 @@ def pgbouncer_server(postgres_server):
 
 
 @pytest.fixture
+def s3_server(_started_server, monkeypatch):
+    """A running MinIO, to which the AWS_* variables point. Nothing else can be reached by them."""
+    for name in [name for name in os.environ if name.startswith("AWS_")]:
+        monkeypatch.delenv(name)
+    server = _started_server(servers.Minio)
+    variables = {
+        "ENDPOINT_URL": server.url,
+        "ACCESS_KEY_ID": "tester",
+        "SECRET_ACCESS_KEY": servers.PASSWORD,
+        "DEFAULT_REGION": "us-east-1",
+        "EC2_METADATA_DISABLED": "true",
+        "CONFIG_FILE": os.devnull,
+        "SHARED_CREDENTIALS_FILE": os.devnull,
+    }
+    for name, value in variables.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    return server
+
+
+@pytest.fixture
+def bucket(s3_server):
+    """The URL of an empty bucket."""
+    return s3_server.new_bucket()
+
+
+@pytest.fixture(params=["disk", "s3"])
+def lake(request, tmp_path):
+    """An empty place for files, once on the disk and once in a bucket."""
+    from tests.units.files.lakes import Lake, on_disk
+
+    if request.param == "disk":
+        return on_disk(tmp_path / "lake")
+    return Lake(request.getfixturevalue("bucket"), request.getfixturevalue("s3_server").client)
+
+
+@pytest.fixture
 def postgres_url(postgres_server):
     """An empty PostgreSQL database."""
     return postgres_server.new_database()

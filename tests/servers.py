@@ -1,4 +1,4 @@
-"""Real PostgreSQL, MariaDB and PgBouncer servers, each on a loopback port and in a temp folder."""
+"""Real PostgreSQL, MariaDB, PgBouncer and MinIO servers, each on loopback and in a temp folder."""
 
 import itertools
 import os
@@ -9,6 +9,8 @@ import subprocess
 import tempfile
 import time
 from contextlib import closing, suppress
+from functools import cached_property
+from http.client import HTTPConnection
 from pathlib import Path
 
 PASSWORD = "loopback-secret"
@@ -43,6 +45,8 @@ def find_program(name):
 class Server:
     """A server whose data and port survive `stop()` and `start()`."""
 
+    environment = None
+
     def __init__(self):
         self.options = []
         """More arguments for the server's next start."""
@@ -68,7 +72,7 @@ class Server:
         deadline = time.monotonic() + START_SECONDS
         while True:
             try:
-                self.execute("SELECT 1")
+                self.ping()
                 return
             except Exception as error:
                 if self._process.poll() is not None or time.monotonic() > deadline:
@@ -76,6 +80,9 @@ class Server:
                     log = self._log.read_text()
                     raise RuntimeError(f"{self.scheme} did not start:\n{log}") from error
                 time.sleep(0.05)
+
+    def ping(self):
+        self.execute("SELECT 1")
 
     def stop(self):
         """Shut down, cutting off every client."""
@@ -115,6 +122,7 @@ class Server:
                 [find_program(program), *arguments],
                 cwd=self.folder,
                 user=self._user,
+                env=self.environment,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
@@ -252,3 +260,52 @@ class Mariadb(Server):
             "--character-set-server=utf8mb4",
             "--collation-server=utf8mb4_general_ci",
         ]
+
+
+class Minio(Server):
+    scheme = "s3"
+    programs = ("minio",)
+    driver = "s3fs"
+    stop_signal = signal.SIGKILL
+    environment = {
+        "PATH": os.defpath,
+        "MINIO_ROOT_USER": "tester",
+        "MINIO_ROOT_PASSWORD": PASSWORD,
+        "MINIO_UPDATE": "off",
+        "MINIO_BROWSER": "off",
+        "MINIO_CALLHOME_ENABLE": "off",
+        "MINIO_CI_CD": "on",  # accepts a folder on the system's own disk
+    }
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}"
+
+    @cached_property
+    def client(self):
+        import s3fs
+
+        return s3fs.S3FileSystem(
+            endpoint_url=self.url,
+            key="tester",
+            secret=PASSWORD,
+            use_listings_cache=False,
+            skip_instance_cache=True,
+        )
+
+    def ping(self):
+        with closing(HTTPConnection("127.0.0.1", self.port, timeout=10)) as connection:
+            connection.request("GET", "/minio/health/cluster")
+            assert connection.getresponse().status == 200
+
+    def new_bucket(self):
+        name = f"test-{next(self._numbers)}"
+        self.client.mkdir(name)
+        return f"s3://{name}"
+
+    def _initialise(self):
+        return None
+
+    def _serve(self):
+        folders = f"--certs-dir={self.folder / 'certs'}", f"--config-dir={self.folder / 'config'}"
+        return ["minio", "server", *folders, f"--address=127.0.0.1:{self.port}", self.data]

@@ -171,6 +171,8 @@ class Run:
         await asyncio.sleep(0)
         self.on_started()
         finished = await driver.drive()
+        self.flow.completion.before_exit(self.nodes.values())
+        await driver.settle()
         finished &= all(x.state.summary.begun or x.muted for x in self.nodes.values())
         if finished:
             self._mark_finished()

@@ -71,6 +71,12 @@ class Writer:
     def committed(self) -> None:
         """React to the state as of the last `flush` being safe."""
 
+    def before_exit(self) -> None:
+        """Hand over what is being gathered: the last checkpoints of this invocation follow.
+
+        It is called when a run finishes or is stopped, and under `--due`, but not after a failure.
+        """
+
 
 class Shard(Protocol):
     """A stretch of a source's backlog, as data that can be pickled."""

@@ -15,6 +15,8 @@ T = TypeVar("T")
 
 _OUTPUTS_CACHED = 1000
 _MOST_REASONS = 20
+_STAGED = "\0"
+"""Joins an output's name and the id of a stage, whose ticks are logged apart for now."""
 
 
 class Verdict(Enum):
@@ -32,6 +34,7 @@ class AppendGuard:
         self._has_rows, self._removal = has_rows, removal
         self._known: dict[str, _Contents] = {}
         self._gaps: _Intervals[Gap] | None = None
+        self._staged: dict[str, list[Stretch]] | None = None
         self._has_told = False
         self._skipped = ctx.table("skipped", bool)
         """The outputs for which this rerun or backfill has skipped ticks."""
@@ -41,8 +44,12 @@ class AppendGuard:
         redo, log = self._ctx.redo, self.log
         if is_new_run and log.fresh and not redo:
             log.forget()
+        elif is_new_run:  # the run of this name that was abandoned has lost what it had staged
+            for name, held in log.outputs().items():
+                if _STAGED in name and held[0].run == self._ctx.flow:
+                    log.forget(name)
         for output in () if self._ctx.force or self._ctx.due else self._skipped:
-            if not self._has_rows(output):
+            if not (self._has_rows(output) or output in self._all_staged()):
                 raise Refused(
                     f"{self._ctx.name}: {output} has been removed since this run skipped ticks "
                     "that it had. Start over with --fresh, and --skip the other outputs that have "
@@ -62,7 +69,29 @@ class AppendGuard:
     def drop_cache(self) -> None:
         """At each checkpoint, so that a long run sees what other runs have done meanwhile."""
         if not self._ctx.redo or len(self._known) > _OUTPUTS_CACHED:
-            self._known, self._gaps = {}, None
+            self._known, self._gaps, self._staged = {}, None, None
+
+    # Rows that are committed, and appear in their output later
+
+    def note_staged(self, output: str, stage: str, ticks: Stretch) -> None:
+        """Other runs take these ticks as written, even if the output is missing or removed."""
+        self.log.add(f"{output}{_STAGED}{stage}", ticks)
+
+    def note_published(self, output: str, stage: str, *, is_anew: bool) -> None:
+        """`is_anew` says that the output has no other rows."""
+        if is_anew:
+            self.log.forget(output)
+        for ticks in self.log.stretches(name := f"{output}{_STAGED}{stage}"):
+            self.log.add(output, ticks)
+        self.log.forget(name)
+
+    def _all_staged(self) -> dict[str, list[Stretch]]:
+        if self._staged is None:
+            self._staged = {}
+            for name, held in self.log.outputs().items():
+                if _STAGED in name:
+                    self._staged.setdefault(name.partition(_STAGED)[0], []).extend(held)
+        return self._staged
 
     # Before a rerun or backfill
 
@@ -79,10 +108,17 @@ class AppendGuard:
                     f'the tick of {written_time(gap.first)} is still under way in "{gap.run}", '
                     "which would write it too. Let that run go on first, or leave the tick out."
                 )
+        for name, held in self._all_staged().items():
+            others = {x.run for x in held if x.run != self._ctx.flow and overlaps(redo, x)}
+            if run := next((run for run in others if not self.log.is_running(run)), None):
+                return (
+                    f'"{run}" was stopped with some of these ticks staged for {name}. '
+                    "Resume that run first, which writes them."
+                )
         if output is not None:
             return self._obstacle_in(output, redo, gaps, redo.ticks)
         # Which files a tick that went well is for is left for its rows to show.
-        outputs = self.log.outputs() if gaps else ()
+        outputs = dict.fromkeys(x.partition(_STAGED)[0] for x in self.log.outputs()) if gaps else ()
         reasons = filter(None, (self._obstacle_in(each, redo, gaps, ()) for each in outputs))
         return "\n  ".join(islice(reasons, _MOST_REASONS)) or None
 
@@ -225,10 +261,9 @@ class AppendGuard:
 
     def _contents(self, output: str) -> "_Contents":
         if output not in self._known:
-            stretches = self.log.stretches(output)
-            self._known[output] = _Contents(
-                stretches if stretches and self._has_rows(output) else []
-            )
+            staged, stretches = self._all_staged().get(output, []), self.log.stretches(output)
+            written = stretches if stretches and self._has_rows(output) else []
+            self._known[output] = _Contents(written + staged)
         return self._known[output]
 
     def _all_gaps(self) -> "_Intervals[Gap]":

@@ -11,6 +11,7 @@ from flowkit.engine.progress.outcomes import Outcomes
 from flowkit.engine.progress.upstream import Upstream
 from flowkit.engine.progress.watermark import EventWatermark, FlowWatermark
 from flowkit.engine.state.queue import DurableQueue
+from flowkit.model.hooks import defines
 
 
 class Completion:
@@ -90,6 +91,11 @@ class Completion:
                     at = time and max(time, node.input_time or time)
                     node.act(getattr(node.methods, hook), at)
                     yield True
+
+    def before_exit(self, nodes: Iterable[Node]) -> None:
+        for node in nodes:
+            if defines(node.unit, "before_exit") and node.state.summary.begun and not node.muted:
+                node.methods.before_exit()
 
     def is_ahead(self, source: Node) -> bool:
         """Whether a source should wait for others that it meets at a unit going by event time."""

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from flowkit_units.files.reading.cells import Cells
 from flowkit_units.files.writing import encoders
+from flowkit_units.files.writing.encoder_choice import encoder_for
 from tests.units.files.helpers import read, write
 
 CLEAN = [{"name": "Lee, Jo", "qty": "3"}, {"name": "Åsa", "qty": "12"}]
@@ -196,7 +197,7 @@ TEXTS = st.text(st.sampled_from('a1,;"=-@ \t\r\n\0é'), max_size=4)
 @given(st.lists(st.tuples(CELLS, TEXTS, CELLS | TEXTS), min_size=1, max_size=4), st.integers(1, 3))
 def test_whole_columns_are_written_as_each_cell_would_be(rows, width):
     events = [dict(zip("abc"[:width], row, strict=False)) for row in rows]
-    text = encoders.encoder_for("a.csv", None, None, len).encode(events).decode()
+    text = encoder_for("a.csv", None).encode(events).decode()
     cells = [[encoders._cell(value) for value in row[:width]] for row in rows]
     assert list(csv.reader(io.StringIO(text, newline=""), strict=True)) == cells
 

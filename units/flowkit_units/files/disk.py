@@ -29,3 +29,22 @@ def renamed(path: Path, inode: int) -> Path | None:
 
 def reason(error: Exception) -> str:
     return getattr(error, "strerror", None) or str(error)
+
+
+def sync(path: Path, flags: int = os.O_WRONLY) -> None:
+    """Flush a file or a folder to disk, so that it survives a power cut."""
+    with suppress(FileNotFoundError):  # the file may just have been rotated away
+        descriptor = os.open(path, flags)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def sync_folder(folder: Path) -> None:
+    if os.name != "nt":  # Windows cannot open a folder
+        sync(folder, os.O_RDONLY)
+
+
+def open_privately(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_CREAT, 0o600)

@@ -2,11 +2,13 @@ import logging
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from pathlib import PurePath
 from typing import Any, Literal
 
 from flowkit import (
     Appends,
     Claim,
+    Duration,
     Edit,
     Event,
     FieldName,
@@ -18,6 +20,7 @@ from flowkit import (
     TemplatedText,
     Unit,
     check_storable,
+    duration,
 )
 from flowkit_units.appending import Verdict
 from flowkit_units.files.disk import is_stream, reason
@@ -26,13 +29,19 @@ from flowkit_units.files.formats import (
     Format,
     format_to_write,
     is_gzip,
+    location,
     names_its_format,
+    required_modules,
     why_unsupported,
     without_templates,
 )
+from flowkit_units.files.parquet.type_names import SIMPLE, is_type_name
+from flowkit_units.files.systems.choice import FileSystems
 from flowkit_units.files.writing.appended_files import AppendedFiles
 from flowkit_units.files.writing.destination import Destination, StreamDestination
-from flowkit_units.files.writing.encoders import Encoder, encoder_for
+from flowkit_units.files.writing.encoder_choice import encoder_for
+from flowkit_units.files.writing.encoders import Encoder
+from flowkit_units.files.writing.file_destination import Output
 from flowkit_units.files.writing.pending import DISK_FULL, stopping_the_run
 from flowkit_units.files.writing.replaced_files import ReplacedFiles
 from flowkit_units.files.writing.versioned_file import VersionedFile
@@ -48,14 +57,17 @@ class Sink(Unit, TakesEncoded, Stateful, Appends, GuardsRecovery):
     """
 
     path: TemplatedText = STANDARD_STREAM
-    """The file, or `-` for standard output. Templates pick a file for each event, folders are
-    made as needed, and a name that ends in `.gz` is compressed."""
+    """The file, an `s3://bucket/key` URL, or `-` for standard output. Templates pick a file for
+    each event, folders are made as needed, and a name that ends in `.gz` is compressed."""
     format: Format | None = None
-    """By default from the extension: `.json` (one array), `.csv` or `.tsv`, `lines` for `.txt`, and
-    otherwise `jsonl`. `lines` writes the field `line`."""
+    """By default from the extension: `.json` (one array), `.csv` or `.tsv`, `.parquet`, `lines`
+    for `.txt`, and otherwise `jsonl`. `lines` writes the field `line`."""
     columns: list[FieldName] | None = None
-    """The fields to write as CSV, in order. By default the columns are those of the file's header
-    or of the first event, and an event with any other field fails."""
+    """The fields to write as CSV or Parquet, in order. By default the columns are those of the
+    existing file or of the first event, and an event with any other field fails."""
+    types: dict[str, str] = {}
+    """The types of Parquet columns, such as `int`, `datetime`, `decimal(12,2)`, `list[str]` or
+    `json`. Text that spells such a value is converted. By default the first value decides."""
     escape_formulas: bool = True
     """Whether CSV text that a spreadsheet would run as a formula, such as `=A1` or `+34 600`, gets
     a leading apostrophe. Turn it off for a file that only programs read."""
@@ -63,6 +75,12 @@ class Sink(Unit, TakesEncoded, Stateful, Appends, GuardsRecovery):
     """`replace` gathers the rows out of sight, and renames them over the file on `close`, at the
     end of the run, or when a live flow has caught up. On a fixed path each `close` ends a version.
     Otherwise later rows of that run are appended."""
+    part_every: Duration = "5m"
+    """Parquet and S3 cannot be appended to, so `append` writes numbered parts beside `path`. This
+    is the longest that a row waits for its part."""
+    storage_options: dict[str, Any] = {}
+    """Options of s3fs for an `s3://` path, such as `endpoint_url`, `key` and `secret`. By default
+    the usual `AWS_*` variables and files apply."""
 
     outputs = ("done", "closed")
     needs_clock = False
@@ -76,16 +94,30 @@ class Sink(Unit, TakesEncoded, Stateful, Appends, GuardsRecovery):
             yield "path", why
         if known == "json" and is_gzip(self.path):
             yield "path", "a JSON array cannot be extended inside gzip. Write .jsonl.gz."
-        if self.columns is not None and known not in ("csv", None):
-            yield "columns", f'is for CSV, and this is written as {known}. Set "format" to "csv".'
+        if self.columns is not None and known not in ("csv", "parquet", None):
+            yield "columns", f'is for CSV or Parquet, and this is written as {known}. Set "format".'
+        if self.types and known not in ("parquet", None):
+            yield "types", f"is for Parquet, and this is written as {known}. Convert with a Map."
+        for name, written in self.types.items():
+            if not is_type_name(written):
+                others = "decimal(12,2) with up to 38 digits, or list[int]"
+                yield f"types.{name}", f'"{written}" is not one of: {", ".join(SIMPLE)}, {others}.'
+            elif self.columns and name not in self.columns:
+                yield f"types.{name}", 'is not among "columns", so would not be written.'
         if self.columns is not None and not 0 < len(set(self.columns)) == len(self.columns):
             yield "columns", "must list at least one field, and none twice."
+
+    def requires(self) -> Mapping[str, str]:
+        return required_modules(self.path, self.format)
 
     def claims(self) -> Iterable[Claim]:
         yield Claim("path", self.path, alone=self._writes_alone(self.path))
 
     def _writes_alone(self, path: str) -> bool:
-        return self.mode == "replace" or (self.format or format_to_write(path)) == "csv"
+        return self.mode == "replace" or (self.format or format_to_write(path)) in (
+            "csv",
+            "parquet",
+        )
 
     def state_settings(self) -> Mapping[str, Any]:
         written_as = self.format or format_to_write(self.path)
@@ -105,8 +137,7 @@ class Sink(Unit, TakesEncoded, Stateful, Appends, GuardsRecovery):
             return None
         if not self._fixed:
             return self.path
-        file = self.ctx.path(self._fixed)
-        return self._fixed if file.is_file() and file.stat().st_size else None
+        return self._fixed if self._destination.has_rows(self._fixed) else None
 
     def open(self) -> None:
         # `problems` saw the path before its variables were filled in.
@@ -126,14 +157,18 @@ class Sink(Unit, TakesEncoded, Stateful, Appends, GuardsRecovery):
         if self._previews:
             return Destination(ctx, self._new_encoder)
         if fixed and (fixed == STANDARD_STREAM or is_stream(ctx.path(fixed))):
+            if (self.format or format_to_write(fixed)) == "parquet":
+                raise ValueError(f"{fixed} is a pipe or a device, and Parquet needs a file.")
             return StreamDestination(ctx, self._new_encoder)
         before_templates = fixed or ctx.template(self.path.partition("{{")[0] + "x").render({})
-        folder = ctx.path(before_templates).parent
+        folder = before_templates.removesuffix(PurePath(before_templates).name)
+        systems = FileSystems(ctx, self.storage_options)
+        output = Output(self._new_encoder, folder, self.format, systems, duration(self.part_every))
         if self.mode == "append":
-            return AppendedFiles(ctx, self._new_encoder, folder)
+            return AppendedFiles(ctx, output)
         if fixed:
-            return VersionedFile(ctx, self._new_encoder, folder, fixed, self._causes_closing)
-        return ReplacedFiles(ctx, self._new_encoder, folder)
+            return VersionedFile(ctx, output, fixed, self._causes_closing)
+        return ReplacedFiles(ctx, output)
 
     def begin(self) -> None:
         self._destination.start(is_new_run=True)
@@ -214,7 +249,7 @@ class Sink(Unit, TakesEncoded, Stateful, Appends, GuardsRecovery):
             return self._destination.open_path(path)
         except (OSError, ValueError) as error:
             if self._fixed or getattr(error, "errno", None) in DISK_FULL:
-                with stopping_the_run(self.ctx.path(path)):
+                with stopping_the_run(location(self.ctx, path)):
                     raise
             kind = type(error) if isinstance(error, OSError) else ValueError
             raise kind(f"cannot write {path}: {reason(error)}") from None
@@ -228,7 +263,8 @@ class Sink(Unit, TakesEncoded, Stateful, Appends, GuardsRecovery):
             if len(events) == 1:
                 self._fail(events, error, failed)
                 return b""
-        return b"".join([self._encode(encoder, [event], failed) for event in events])
+        halves = events[: len(events) // 2], events[len(events) // 2 :]
+        return b"".join([self._encode(encoder, half, failed) for half in halves])
 
     def _fail(self, events: list[Event], error: Exception, failed: set[int]) -> None:
         for event in events:
@@ -239,7 +275,12 @@ class Sink(Unit, TakesEncoded, Stateful, Appends, GuardsRecovery):
         """This is called before a file is first touched, and again after it has been idle."""
         self.ctx.claim(self.ctx.path(path), alone=self._writes_alone(path))
         return encoder_for(
-            path, self.format, self.columns, self._leave_out, escape_formulas=self.escape_formulas
+            path,
+            self.format,
+            self.columns,
+            self._leave_out,
+            escape_formulas=self.escape_formulas,
+            types=self.types,
         )
 
     def _leave_out(self, fields: Iterable[str]) -> None:
@@ -270,19 +311,21 @@ class Sink(Unit, TakesEncoded, Stateful, Appends, GuardsRecovery):
             self.ctx.fail(event, error, "close")
             return
         self._destination.close_file(path)
-        if path != STANDARD_STREAM:
-            path = str(self.ctx.path(path).absolute())
         if self._previews:
-            self.ctx.preview({"close": path})
-        self._destination.emit_when_written("closed", [{**event, "path": path}])
+            self.ctx.preview({"close": location(self.ctx, path)})
+        self._destination.emit_closed(path, {**event, "path": location(self.ctx, path)})
 
     def finish(self) -> None:
         # A run with no rows still replaces the file, unless its input could not be read.
         path = self._fixed
         if path and self._destination.may_empty(path) and not self.ctx.upstream_failed():
-            with stopping_the_run(self.ctx.path(path)):
+            with stopping_the_run(location(self.ctx, path)):
                 self._destination.make_file(path)
         self._destination.finish_all()
+        self._destination.cut_parts()
+
+    def before_exit(self) -> None:
+        self._destination.cut_parts()
 
     # Checkpoints
 

@@ -11,6 +11,7 @@ from flowkit_units.files.disk import is_stream
 from flowkit_units.files.formats import (
     STANDARD_STREAM,
     is_gzip,
+    is_remote,
     why_unsupported,
     without_templates,
 )
@@ -18,8 +19,9 @@ from flowkit_units.files.reading.backlog import Backlog
 from flowkit_units.files.reading.file_shards import FileShard
 from flowkit_units.files.reading.follower import Follower
 from flowkit_units.files.reading.inputs import Pipe
-from flowkit_units.files.reading.opening import WILDCARD, matching
+from flowkit_units.files.reading.opening import WILDCARD, listing
 from flowkit_units.files.reading.settings import ReadsFiles
+from flowkit_units.files.systems.choice import FileSystems
 
 _POLL = timedelta(milliseconds=100)
 _HOW_IT_IS_READ = "follow", "encoding", "delimiter", "quote", "columns", "header_line"
@@ -33,8 +35,8 @@ class Source(ReadsFiles, Stateful, VersionedInput):
     """
 
     path: TemplatedText
-    """A file, a glob such as `logs/**/*.jsonl.gz`, or `-` for standard input. Templates read the
-    `do` event."""
+    """A file, a glob such as `logs/**/*.jsonl.gz`, either of those after `s3://bucket/`, or `-`
+    for standard input. Templates read the `do` event."""
     follow: bool = False
     """Keep reading as lines are added, through rotation and truncation. There is no `end`."""
     autostart: bool | None = None
@@ -49,6 +51,8 @@ class Source(ReadsFiles, Stateful, VersionedInput):
         yield from super().problems()
         if self.follow and (self.known_format() == "json" or is_gzip(self.path)):
             yield "follow", "needs a file that grows by lines, which JSON and gzip files do not."
+        if self.follow and (self.known_format() == "parquet" or is_remote(self.path)):
+            yield "follow", "needs a file that grows by lines, which Parquet and S3 do not have."
 
     def endless(self) -> bool:
         return self.follow
@@ -61,6 +65,8 @@ class Source(ReadsFiles, Stateful, VersionedInput):
         written = str(ctx.template(without_templates(self.path)).render({}))
         if why := why_unsupported(written, self.format, "read"):
             raise ValueError(why)
+        if self.follow and is_remote(written):
+            raise ValueError("an object in S3 does not grow, so cannot be followed.")
         self._wildcards = len(WILDCARD.findall(written))
         self._pipe_path = None if written == STANDARD_STREAM else ctx.path(written)
         self._piped = self._path.constant and (not self._pipe_path or is_stream(self._pipe_path))
@@ -156,8 +162,9 @@ class Source(ReadsFiles, Stateful, VersionedInput):
         if self._piped or not self._path.constant:
             return None
         with suppress(OSError, ValueError):  # reading will report it
-            stats = {x: self.ctx.path(x).stat() for x in matching(self.ctx, self._path.render({}))}
-            files = [(name, stat.st_size, stat.st_mtime_ns) for name, stat in stats.items()]
+            systems, path = FileSystems(self.ctx, self.storage_options), self._path.render({})
+            found = listing(self.ctx, systems, path, is_glob=bool(self._wildcards))
+            files = [(name, *entry) for name, entry in found.items() if entry.version]
             return hashlib.sha256(ascii(files).encode()).hexdigest() if files else None
         return None
 

@@ -10,13 +10,15 @@ from flowkit_units.files.reading.file_shards import FileShard, cut
 from flowkit_units.files.reading.inputs import READ_ERRORS, Fingerprint, InputFile, Pipe, Rewritten
 from flowkit_units.files.reading.opening import (
     can_be_split,
-    matching,
+    listing,
+    open_input,
     position_in,
     start_reading,
     unreadable,
 )
 from flowkit_units.files.reading.reader import Reader
 from flowkit_units.files.reading.settings import ReadsFiles
+from flowkit_units.files.systems.choice import FileSystems
 
 _TOP_OF_FILE = {"offset": 0, "skipping": False, "line": 1, "rows": 0, "mark": Fingerprint()}
 
@@ -39,6 +41,7 @@ class Backlog:
         self._ctx = ctx
         self._settings = settings
         self._open_pipe = open_pipe
+        self._systems = FileSystems(ctx, settings.storage_options)
         self._requests = ctx.queue("requests", dict)
         self._state = ctx.table("reading", dict)
         self._progress = _Progress(**self._state.get("progress", {}))
@@ -90,18 +93,22 @@ class Backlog:
         return not self.waiting
 
     def _list_files(self, request: dict[str, Any]) -> None:
-        path, size = request["path"], 0
-        names = matching(self._ctx, path) if request["is_glob"] else [path]
-        for name in names:
-            with suppress(OSError, ValueError):
-                size += self._ctx.path(name).stat().st_size
-        self._state.put("files", {"names": names, "bytes": size})
-        if not names:
-            self._ctx.fail(request["event"], FileNotFoundError(f"no file matches {path}"), "do")
+        path = request["path"]
+        problem: Exception = FileNotFoundError(f"no file matches {path}")
+        try:
+            found = listing(self._ctx, self._systems, path, is_glob=request["is_glob"])
+        except READ_ERRORS as error:
+            found, problem = {}, unreadable(path, error)
+        size = sum(entry.size for entry in found.values())
+        self._state.put("files", {"names": list(found), "bytes": size})
+        if not found:
+            self._ctx.fail(request["event"], problem, "do")
 
     def _start(self, name: str) -> tuple[InputFile | Pipe, Reader]:
         position = self._progress.position
-        origin = self._open_pipe() if self._open_pipe else InputFile(self._ctx.path(name))
+        origin = (
+            self._open_pipe() if self._open_pipe else open_input(self._ctx, self._systems, name)
+        )
         try:
             fingerprint = Fingerprint(*position["mark"]) if position else None
             if fingerprint and isinstance(origin, InputFile) and not origin.fits(fingerprint):
@@ -139,7 +146,9 @@ class Backlog:
         if number >= len(names):
             return None
         if not can_be_split(name := names[number], self._settings):
-            return f"only uncompressed JSON Lines in UTF-8 can be split, and {name} is not that"
+            return (
+                f"only local, uncompressed JSON Lines in UTF-8 can be split, and {name} is not that"
+            )
         path, longest_line = self._ctx.path(name), self._ctx.limits.line_bytes
         with suppress(*READ_ERRORS):  # which `pull` will come to, and report
             return cut(FileShard(number, name, path, size, start, behind, longest_line), events)

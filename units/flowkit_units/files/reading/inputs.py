@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from flowkit_units.files.formats import is_gzip
+from flowkit_units.files.systems.base import FileSystem
+from flowkit_units.files.systems.base import Rewritten as Rewritten
 
 BLOCK = 128 * 1024
 READ_ERRORS = (OSError, EOFError, ValueError, zlib.error)
@@ -45,13 +47,6 @@ def fingerprint_at(file: BinaryIO | gzip.GzipFile, end: int) -> Fingerprint:
     return Fingerprint(first, file.read(len(first)), end)
 
 
-class Rewritten(ValueError):
-    """A file no longer holds what was read from it."""
-
-    def __str__(self) -> str:
-        return "it was changed after a part of it was read, so the rest is not read."
-
-
 class InputFile:
     """A file's bytes, decompressed. Unless it is `growing`, it ends where it did when opened."""
 
@@ -59,11 +54,15 @@ class InputFile:
         self.path = path
         self.growing = growing
         self.fingerprint = Fingerprint()
-        self._raw = path.open("rb", buffering=0)
-        self._file = gzip.GzipFile(fileobj=self._raw) if is_gzip(path) else self._raw
+        self.raw = self._open()
+        self._file = gzip.GzipFile(fileobj=self.raw, mode="rb") if is_gzip(path) else self.raw
         self._position = 0
-        stat = self.stat()
+
+    def _open(self) -> BinaryIO:
+        file = self.path.open("rb", buffering=0)
+        stat = os.fstat(file.fileno())
         self.inode, self.size = stat.st_ino, stat.st_size
+        return file
 
     def read(self, size: int) -> bytes | None:
         """Empty at the end, and None if there is nothing for now."""
@@ -83,7 +82,7 @@ class InputFile:
     def _was_rewritten(self, *, at_end: bool) -> bool:
         if self.growing:
             return not self.fits(self.fingerprint)
-        if self.size <= BLOCK or self._file is not self._raw:  # read in one go, or has a checksum
+        if self.size <= BLOCK or self._file is not self.raw:  # read in one go, or has a checksum
             return False
         return (at_end and self._position < self.size) or not self.fits(self.fingerprint)
 
@@ -112,19 +111,45 @@ class InputFile:
         self._position = self._file.seek(offset)
 
     def stat(self) -> os.stat_result:
-        return os.fstat(self._raw.fileno())
+        return os.fstat(self.raw.fileno())
 
     def bytes_done(self) -> int:
         """Out of `size`, so before any decompression."""
-        return self._raw.tell()
+        return self.raw.tell()
 
     def close(self) -> None:
         self._file.close()
-        self._raw.close()
+        self.raw.close()
 
     def _holds(self, data: bytes, offset: int) -> bool:
         self._file.seek(offset)
         return self._file.read(len(data)) == data
+
+
+class RemoteFile(InputFile):
+    """An object, which its version tells from any other without a byte being read again."""
+
+    def __init__(self, system: FileSystem, url: str) -> None:
+        self._system, self._url = system, url
+        super().__init__(Path(url))
+        self.fingerprint = self.whole()
+
+    def _open(self) -> BinaryIO:
+        self.size, self._version = entry = self._system.entry(self._url)
+        file = self._system.open(self._url)
+        if self._system.entry(self._url) != entry:  # then which of the two is open is not known
+            return self._open()
+        return file
+
+    def read(self, size: int) -> bytes | None:
+        file = self._file
+        return file.read1(size) if isinstance(file, gzip.GzipFile) else file.read(size)
+
+    def fits(self, fingerprint: Fingerprint) -> bool:
+        return fingerprint == self.whole()
+
+    def whole(self) -> Fingerprint:
+        return Fingerprint(self._version.encode())
 
 
 class Pipe:

@@ -3,17 +3,20 @@
 import codecs
 import glob
 import re
+from contextlib import suppress
 from typing import Any
 
 from flowkit import Context
 from flowkit_units.files.disk import reason
-from flowkit_units.files.formats import Format, is_gzip, why_unsupported
+from flowkit_units.files.formats import Format, is_gzip, is_remote, needing_extra, why_unsupported
 from flowkit_units.files.reading.blocks import Blocks, as_utf8
 from flowkit_units.files.reading.csv_reader import CsvReader
-from flowkit_units.files.reading.inputs import Fingerprint, InputFile, Pipe
+from flowkit_units.files.reading.inputs import Fingerprint, InputFile, Pipe, RemoteFile
 from flowkit_units.files.reading.json_reader import JsonReader
 from flowkit_units.files.reading.reader import JsonLinesReader, LinesReader, Reader, Receiver
 from flowkit_units.files.reading.settings import ReadsFiles
+from flowkit_units.files.systems.base import Entry
+from flowkit_units.files.systems.choice import FileSystems
 
 WILDCARD = re.compile(r"[*?[]")
 
@@ -33,6 +36,21 @@ def matching(ctx: Context, pattern: str) -> list[str]:
     return sorted(name for name in names if ctx.path(name).is_file())
 
 
+def listing(ctx: Context, systems: FileSystems, path: str, *, is_glob: bool) -> dict[str, Entry]:
+    """As `matching`, on any file system. It is left to reading to report a missing file."""
+    if is_glob and is_remote(path):
+        return dict(sorted(systems.bucket.matching(path).items()))
+    found = dict.fromkeys(matching(ctx, path) if is_glob else [path], Entry(0, ""))
+    for name in found:
+        with suppress(OSError, ValueError):
+            found[name] = systems.of(name).entry(name)
+    return found
+
+
+def open_input(ctx: Context, systems: FileSystems, name: str) -> InputFile:
+    return RemoteFile(systems.of(name), name) if is_remote(name) else InputFile(ctx.path(name))
+
+
 def start_reading(
     ctx: Receiver,
     name: str,
@@ -45,6 +63,10 @@ def start_reading(
     """From the start, or from where `position_in` said that an earlier reader stood."""
     if why := why_unsupported(name, settings.format, "read"):  # named by a glob or an event
         raise ValueError(why)
+    if settings.format_of(name) == "parquet":
+        if follow or isinstance(origin, Pipe):
+            raise ValueError("Parquet can be read only from a file that is complete.")
+        return _read_parquet(ctx, name, origin, settings, position)
     is_utf8 = _is_utf8(settings)
     read = origin.read if is_utf8 else as_utf8(origin.read, settings.encoding)
     blocks = Blocks(read, ctx.limits.line_bytes)
@@ -60,10 +82,22 @@ def start_reading(
     return reader
 
 
+def _read_parquet(
+    ctx: Receiver, name: str, file: InputFile, settings: ReadsFiles, position: dict[str, Any] | None
+) -> Reader:
+    with needing_extra("parquet"):
+        from flowkit_units.files.reading.parquet_reader import ParquetReader
+
+    reader = ParquetReader(ctx, name, file, settings)
+    if position:
+        reader.restore(position)
+    return reader
+
+
 def can_be_split(name: str, settings: ReadsFiles) -> bool:
     """Whether any line break of the file is a place to start reading."""
     is_json_lines = settings.format_of(name) == "jsonl"
-    supported = not why_unsupported(name, settings.format, "read")
+    supported = not (is_remote(name) or why_unsupported(name, settings.format, "read"))
     return is_json_lines and supported and _is_utf8(settings) and not is_gzip(name)
 
 

@@ -1,11 +1,17 @@
 """The settings that say how to read a file."""
 
 import re
-from collections.abc import Iterable
-from typing import Literal
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal
 
 from flowkit import FieldName, Loaded, Positive, Unit, Zone
-from flowkit_units.files.formats import Format, format_to_read, names_its_format, why_unsupported
+from flowkit_units.files.formats import (
+    Format,
+    format_to_read,
+    names_its_format,
+    required_modules,
+    why_unsupported,
+)
 from flowkit_units.files.reading.cells import CellType
 from flowkit_units.files.tables.layout import DELIMITERS
 
@@ -15,8 +21,8 @@ _FOR_CSV = "types", "delimiter", "quote", "columns", "header_line", "totals", "d
 class ReadsFiles(Unit):
     path: Loaded[str] | None
     format: Format | None = None
-    """By default from the extension: `.json`, `.csv` or `.tsv`, `lines` for `.txt` and `.log`, and
-    otherwise `jsonl`. With `lines`, each event has the one field `line`."""
+    """By default from the extension: `.json`, `.csv` or `.tsv`, `.parquet`, `lines` for `.txt` and
+    `.log`, and otherwise `jsonl`. With `lines`, each event has the one field `line`."""
     encoding: str = "utf-8"
     """The file's text encoding, such as `cp1252` or `utf-16`."""
     types: dict[str, CellType] = {}
@@ -38,6 +44,12 @@ class ReadsFiles(Unit):
     """Settles CSV numbers that could be read two ways, such as `1,234`."""
     timezone: Zone | None = None
     """The zone of CSV times that have no offset. By default FLOWKIT_TIMEZONE, else UTC."""
+    storage_options: dict[str, Any] = {}
+    """Options of s3fs for an `s3://` path, such as `endpoint_url`, `key` and `secret`. By default
+    the usual `AWS_*` variables and files apply."""
+
+    def requires(self) -> Mapping[str, str]:
+        return required_modules(self.path or "", self.format)
 
     def format_of(self, name: str) -> Format:
         return self.format or format_to_read(name)

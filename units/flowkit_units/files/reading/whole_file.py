@@ -4,16 +4,17 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from flowkit import Context, DecodedLines, Event, Limits, Lines, RunError
-from flowkit_units.files.reading.inputs import READ_ERRORS, InputFile
-from flowkit_units.files.reading.opening import start_reading, unreadable
+from flowkit_units.files.reading.inputs import READ_ERRORS
+from flowkit_units.files.reading.opening import open_input, start_reading, unreadable
 from flowkit_units.files.reading.settings import ReadsFiles
+from flowkit_units.files.systems.choice import FileSystems
 
 
 def read_rows(ctx: Context, name: str, settings: ReadsFiles) -> Iterator[Event]:
     """Raises RunError unless all can be read: a table with rows missing gives wrong answers."""
     rows = _Rows(ctx.limits)
     try:
-        with closing(InputFile(ctx.path(name))) as file:
+        with closing(open_input(ctx, FileSystems(ctx, settings.storage_options), name)) as file:
             reader = start_reading(rows, name, file, settings)
             while not (reader.finished or rows.failure):
                 reader.advance()

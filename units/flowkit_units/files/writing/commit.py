@@ -15,7 +15,8 @@ from pathlib import Path
 from typing import Any
 
 from flowkit import Context, RunError
-from flowkit_units.files.writing.pending import PendingWrite, stopping_the_run, sync
+from flowkit_units.files.disk import open_privately, sync, sync_folder
+from flowkit_units.files.writing.pending import PendingWrite, stopping_the_run
 
 _INLINE_BYTES = 64 * 1024
 """Up to this much is stored in the checkpoint itself. More goes to a spool file that it names."""
@@ -126,9 +127,8 @@ def _sync_folders(writes: Iterable[PendingWrite]) -> None:
 
 
 def _sync_folder(folder: Path) -> None:
-    if os.name != "nt":  # Windows cannot open a folder
-        with stopping_the_run(folder):
-            sync(folder, os.O_RDONLY)
+    with stopping_the_run(folder):
+        sync_folder(folder)
 
 
 def _write_spool(spool: Path, writes: list[PendingWrite]) -> None:
@@ -136,17 +136,13 @@ def _write_spool(spool: Path, writes: list[PendingWrite]) -> None:
     # engine's thread to release the GIL.
     with stopping_the_run(spool):
         try:
-            with io.BufferedWriter(io.FileIO(spool, "r+", opener=_open_privately)) as file:
+            with io.BufferedWriter(io.FileIO(spool, "r+", opener=open_privately)) as file:
                 file.writelines(write.data for write in writes)
                 file.flush()
                 os.fsync(file.fileno())
         except OSError:
             spool.unlink(missing_ok=True)
             raise
-
-
-def _open_privately(path: str, flags: int) -> int:
-    return os.open(path, flags | os.O_CREAT, 0o600)
 
 
 def _size_of(record: dict[str, Any]) -> int:

@@ -8,8 +8,8 @@ from typing import BinaryIO
 from flowkit import Context, Event, Letter, OutputClosed, Redo
 from flowkit_units.appending import Verdict
 from flowkit_units.files.formats import STANDARD_STREAM
-from flowkit_units.files.writing.encoders import ArrayEncoder, CsvEncoder, Encoder
-from flowkit_units.files.writing.pending import ARRAY_END, stopping_the_run
+from flowkit_units.files.writing.encoders import ARRAY_END, ArrayEncoder, CsvEncoder, Encoder
+from flowkit_units.files.writing.pending import stopping_the_run
 
 _READER_HAS_GONE = (errno.EPIPE, errno.EINVAL) if sys.platform == "win32" else (errno.EPIPE,)
 
@@ -49,8 +49,15 @@ class Destination:
         """End a batch of writes, and emit these events once those writes cannot be lost."""
         self.ctx.emit_batch(port, events)
 
+    def emit_closed(self, path: str, event: Event) -> None:
+        """Follows `close_file`. Emit the event once that file is in place."""
+        self.emit_when_written("closed", [event])
+
     def finish_all(self) -> None:
         """Rename every staging file over its target."""
+
+    def cut_parts(self) -> None:
+        """Have the rows that wait for a file that is written whole appear now."""
 
     def may_empty(self, path: str) -> bool:
         """Whether a run that had no rows for a path is to leave an empty file there."""

@@ -4,15 +4,14 @@ import codecs
 import gzip
 import re
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from datetime import date, datetime
 from itertools import repeat
-from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, ClassVar
 
 from flowkit import Event, to_json, to_json_lines, to_text
-from flowkit_units.files.formats import Format, extension, format_to_write, is_gzip, why_unsupported
+from flowkit_units.files.formats import Format
 from flowkit_units.files.tables.header import DoubtfulHeader
 from flowkit_units.files.tables.layout import DELIMITERS, NoHeader, Sniffer, unique_names
 from flowkit_units.files.tables.rows import (
@@ -23,6 +22,8 @@ from flowkit_units.files.tables.rows import (
     split_lines,
     suspect_starts,
 )
+
+ARRAY_END = b"\n]\n"
 
 _SAMPLE_BYTES = 256 * 1024
 _SPELT_AS_IN_JSON = frozenset({int, float, bool, datetime, date, type(None)})
@@ -39,6 +40,8 @@ LeaveOut = Callable[[Iterable[str]], None]
 class Encoder:
     """JSON Lines. In every format, `encode` raises if any one of the events cannot be written."""
 
+    format: ClassVar[Format] = "jsonl"
+
     def encode(self, events: list[Event]) -> bytes:
         return to_json_lines(events)
 
@@ -50,9 +53,45 @@ class Encoder:
         """What `encode` gave for a file that has this content."""
         return content.removeprefix(self.header())
 
+    def continue_from(self, file: BinaryIO, *, compressed: bool) -> None:
+        """Take on the columns of an existing file."""
+
+    def adopt(self, rows: bytes) -> bytes:
+        """Have rows that another encoder made for the same path count as this one's."""
+        return rows
+
+    # For files that are written whole
+
+    def layout(self) -> dict[str, Any]:
+        """What `restore` needs to go on with the same file, in any process."""
+        return {}
+
+    def restore(self, layout: dict[str, Any]) -> None: ...
+
+    def begin_part(self) -> None:
+        """Learn that the rows to come are for a new part, which must agree with the last."""
+
+    def untyped(self) -> list[str]:
+        """The columns that have had only nulls, in a format that needs a type for each."""
+        return []
+
+    def compacted(self, rows: bytes) -> bytes:
+        """The same rows, in less room if `encode` was given only a few at a time."""
+        return rows
+
+    def rows_of(self, file: BinaryIO) -> Iterator[bytes]:
+        yield self.rows_in(file.read())
+
+    def write_file(self, file: BinaryIO, rows: Iterable[bytes], mark: str) -> None:
+        """`mark` identifies the file, for a format that has a place to keep that."""
+        file.write(self.header())
+        file.writelines(rows)
+
 
 class ArrayEncoder(Encoder):
     """Items of a JSON array, each after a comma. The destination adds the brackets."""
+
+    format = "json"
 
     def encode(self, events: list[Event]) -> bytes:
         return (b"\n" + to_json_lines(events))[:-1].replace(b"\n", b",\n")
@@ -61,9 +100,17 @@ class ArrayEncoder(Encoder):
         items = content.strip()[1:-1].rstrip()
         return items and b"," + items
 
+    def write_file(self, file: BinaryIO, rows: Iterable[bytes], mark: str) -> None:
+        items = filter(None, rows)
+        file.write(b"[" + next(items, b"")[1:])
+        file.writelines(items)
+        file.write(ARRAY_END)
+
 
 @dataclass
 class LinesEncoder(Encoder):
+    format = "lines"
+
     leave_out: LeaveOut
 
     def encode(self, events: list[Event]) -> bytes:
@@ -76,6 +123,8 @@ class LinesEncoder(Encoder):
 
 @dataclass
 class CsvEncoder(Encoder):
+    format = "csv"
+
     leave_out: LeaveOut
     chosen: list[str] | None
     """The only fields to write."""
@@ -110,13 +159,20 @@ class CsvEncoder(Encoder):
             names = list(map(_in_quotes, names))
         return (self.delimiter.join(names) + self.line_end).encode()
 
-    def continue_from(self, path: Path, *, compressed: bool) -> None:
+    def layout(self) -> dict[str, Any]:
+        names = "columns", "delimiter", "escape_formulas", "line_end"
+        return {name: getattr(self, name) for name in names}
+
+    def restore(self, layout: dict[str, Any]) -> None:
+        vars(self).update(layout)
+
+    def continue_from(self, file: BinaryIO, *, compressed: bool) -> None:
         """Take on the columns and the punctuation of a file that has a header."""
         try:
-            with gzip.open(path) if compressed else path.open("rb") as file:
-                sample = codecs.getincrementaldecoder("utf-8-sig")().decode(
-                    file.read(_SAMPLE_BYTES)
-                )
+            start = (gzip.GzipFile(fileobj=file, mode="rb") if compressed else file).read(
+                _SAMPLE_BYTES
+            )
+            sample = codecs.getincrementaldecoder("utf-8-sig")().decode(start)
         except UnicodeDecodeError:
             raise ValueError("it is not UTF-8, and new rows would be.") from None
         except (EOFError, zlib.error) as error:
@@ -200,27 +256,3 @@ def _cell(value: Any) -> str:
 
 def _unescaped(name: str) -> str:
     return name[1:] if _cell(name[1:]) == name else name
-
-
-def encoder_for(
-    path: str,
-    format: Format | None,
-    columns: list[str] | None,
-    leave_out: LeaveOut,
-    *,
-    escape_formulas: bool = True,
-) -> Encoder:
-    if why := why_unsupported(path, format, "write"):  # an event may have chosen the extension
-        raise ValueError(why)
-    match format or format_to_write(path):
-        case "csv":
-            delimiter = "\t" if extension(path) == ".tsv" else ","
-            return CsvEncoder(leave_out, columns, columns, delimiter, escape_formulas)
-        case "json" if is_gzip(path):
-            raise ValueError("a JSON array cannot be extended inside gzip. Use .jsonl.gz.")
-        case "json":
-            return ArrayEncoder()
-        case "lines":
-            return LinesEncoder(leave_out)
-        case _:
-            return Encoder()

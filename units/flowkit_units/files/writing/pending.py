@@ -13,11 +13,11 @@ from pathlib import Path
 
 from flowkit import RunError
 from flowkit_units.files.disk import reason, renamed
-from flowkit_units.files.formats import is_gzip
+from flowkit_units.files.formats import is_gzip, is_remote
 from flowkit_units.files.rotation import Folders
+from flowkit_units.files.writing.encoders import ARRAY_END
 from flowkit_units.files.writing.recovery import Bytes, already_written
 
-ARRAY_END = b"\n]\n"
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 _ARRAY_TAIL_BYTES = 4096
@@ -139,16 +139,6 @@ def end_of_items(path: Path) -> int:
     return start + len(tail[:-1].rstrip())
 
 
-def sync(path: Path, flags: int = os.O_WRONLY) -> None:
-    """Flush a file or a folder to disk, so that it survives a power cut."""
-    with suppress(FileNotFoundError):  # the file may just have been rotated away
-        descriptor = os.open(path, flags)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
-
-
 @contextmanager
 def stopping_the_run(path: object) -> Iterator[None]:
     """Turn a write error into a RunError: the rows are accepted, so no event can be failed."""
@@ -157,6 +147,8 @@ def stopping_the_run(path: object) -> Iterator[None]:
     except (OSError, ValueError) as error:
         if getattr(error, "errno", None) in DISK_FULL:
             way_out = "Free some space"
+        elif isinstance(error, OSError) and is_remote(str(path)):
+            way_out = "Check that the bucket exists, and that these credentials may write it"
         elif isinstance(error, OSError):
             way_out = 'Make it writable or change the Sink\'s "path"'
         else:

@@ -5,16 +5,14 @@ ticks of each file's current version, and as its facts which run made that, and 
 """
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from flowkit import Cause, Context, Event, Letter, Redo, Stretch, TimeRange, to_datetime, to_micros
 from flowkit_units.appending import Verdict
-from flowkit_units.files.writing.encoders import Encoder
-from flowkit_units.files.writing.file_destination import FileDestination, path_of
-from flowkit_units.files.writing.pending import PendingWrite
+from flowkit_units.files.writing.file_destination import FileDestination, Output, path_of
+from flowkit_units.files.writing.storage import Buffer
 from flowkit_units.tick_ranges import covering_options, written_time
 
 DISCARD_IT = 'Delete the letter with "flowkit errors FLOW --discard ID".'
@@ -33,8 +31,8 @@ class Version(NamedTuple):
 class ReplacedFiles(FileDestination):
     """Each path is replaced once in a run, and later rows are appended."""
 
-    def __init__(self, ctx: Context, new_encoder: Callable[[str], Encoder], folder: Path) -> None:
-        super().__init__(ctx, new_encoder, folder)
+    def __init__(self, ctx: Context, output: Output) -> None:
+        super().__init__(ctx, output)
         self._log = ctx.output_log()
         self._staged_ticks = ctx.table("ticks", list)
         """The stretches of each staging file."""
@@ -107,7 +105,7 @@ class ReplacedFiles(FileDestination):
         if not self._is_own(path, cause):
             is_newer = version and version.at > began
             return newer if is_newer or not (of_this_run or version is None) else None
-        if not self.ctx.path(path).exists():
+        if not self._exists(path):
             own = Stretch(cause.unit, to_micros(cause.first), to_micros(cause.last), 0, "")
             options = covering_options(self.ctx.redo, [own, *self._log.stretches(name)])
             return (
@@ -156,7 +154,7 @@ class ReplacedFiles(FileDestination):
         leave = f"To leave it as it is, add --skip {ctx.name}."
         if self._live_run_writes(path, redo, version, is_fixed):
             return f'"{log.main_run}" is writing {name}. Stop that run, or let it finish. {leave}'
-        if not ctx.path(path).exists() or (version and self._is_outdated_by(redo, version)):
+        if not self._exists(path) or (version and self._is_outdated_by(redo, version)):
             return None
         old = log.stretches(name)
         judged = old if is_fixed or new is not None else [x for x in old if not x.windows]
@@ -173,7 +171,7 @@ class ReplacedFiles(FileDestination):
         self, path: str, redo: Redo, version: Version | None, is_fixed: bool
     ) -> bool:
         main = self._log.main_run
-        if self._stage_of_run(main, path).exists():
+        if self._is_staged_by(main, path):
             return True
         has_ticks_ahead = version and version.run == main and to_micros(redo.end) > _now()
         return bool(is_fixed or has_ticks_ahead) and self._log.is_running(main)
@@ -210,24 +208,23 @@ class ReplacedFiles(FileDestination):
             self.ctx.refuse("close", [], reason)
         return not reason
 
-    def _before_writing(self, key: str, write: PendingWrite) -> None:
-        if write.rename:
+    def _before_writing(self, key: str, buffer: Buffer) -> None:
+        if buffer.finishing and buffer.stage:
             name = self._name_of(path_of(key))
             self._log.forget(name)
             self._log.set_facts(name, self._new_version())
             for stretch in self._ticks_in(key):
                 self._log.add(name, stretch)
             self._staged_ticks.discard(key)
-        elif key in self._amended and not write.stage:
-            self._write_to_a_copy(write)
+        buffer.is_amendment = key in self._amended and not buffer.stage
 
     def _new_version(self) -> dict[str, Any]:
         return Version(self.ctx.flow, self._log.launched, _now())._asdict()
 
-    def _take_writes(self) -> list[PendingWrite]:
-        writes = super()._take_writes()
+    def _take_buffers(self) -> dict[str, Buffer]:
+        buffers = super()._take_buffers()
         self._amended.clear()
-        return writes
+        return buffers
 
 
 def _now() -> int:

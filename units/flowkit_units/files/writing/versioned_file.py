@@ -15,13 +15,13 @@ import logging
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from flowkit import EARLIEST, Cause, Context, Event, Letter, Redo, Stretch, to_micros
 from flowkit_units.appending import Verdict
 from flowkit_units.files.writing.encoders import Encoder
-from flowkit_units.files.writing.file_destination import part_key
+from flowkit_units.files.writing.file_destination import Output, part_key
+from flowkit_units.files.writing.pending import stopping_the_run
 from flowkit_units.files.writing.replaced_files import DISCARD_IT, ReplacedFiles, Version
 from flowkit_units.tick_ranges import written_time
 
@@ -54,13 +54,13 @@ class VersionedFile(ReplacedFiles):
     def __init__(
         self,
         ctx: Context,
-        new_encoder: Callable[[str], Encoder],
-        folder: Path,
+        output: Output,
         path: str,
         closing: Callable[[], Collection[str | None]],
     ) -> None:
-        super().__init__(ctx, new_encoder, folder)
+        super().__init__(ctx, output)
         self._path, self._closing = path, closing
+        self._has_whole_files = self._is_whole(path)
         self._is_closed_by_link = self._log.reaches("close")
         if self._is_closed_by_link:
             ctx.track_ticks()
@@ -157,7 +157,7 @@ class VersionedFile(ReplacedFiles):
 
     def emit_when_written(self, port: str, events: list[Event]) -> None:
         self._current = None
-        if not self.ctx.durable and (self._ready or self._amended):
+        if self._writes_at_once and (self._ready or self._amended):
             self.flush()
         super().emit_when_written(port, events)
 
@@ -316,7 +316,7 @@ class VersionedFile(ReplacedFiles):
             self._dirty_buffer(key).finishing = True
         for part in () if self._ready else late:
             self._amended.add(self._path)
-            super().write(self._path, self.take_rows(part.key) + part.data)
+            super().write(self._path, self._rows_for(super().open_path(self._path), part))
             for stretch in part.stretches:
                 self._log.add(self._name_of(self._path), stretch)
         self._ready, self._dropped, self._bytes_held = [], [], 0
@@ -355,10 +355,15 @@ class VersionedFile(ReplacedFiles):
     def _merged(self, parts: list[_Part]) -> _Part:
         first, *others = parts
         for part in others:
-            first.data += self.take_rows(part.key) + part.data
+            first.data += self._rows_for(first.encoder, part)
             for stretch in part.stretches:
                 self._log.join(first.stretches, stretch)
         return first
+
+    def _rows_for(self, encoder: Encoder, part: _Part) -> bytes:
+        rows = self.take_rows(part.key) + part.data
+        with stopping_the_run(self._path):
+            return rows if encoder is part.encoder else encoder.adopt(rows)
 
     def _hand_over(self, part: _Part) -> str:
         self.open_part(part.key, part.encoder)

@@ -1,0 +1,1 @@
+"""Events to Arrow columns and back. Only `type_names` can be imported without pyarrow."""
