@@ -9,7 +9,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from flowkit.cron import Schedule
     from flowkit.engine.mode import Result
-    from flowkit.expressions import Expression, Parameters, Template, function_name
+    from flowkit.expressions import Expression, Parameters, Template, function_in, function_name
     from flowkit.flow import Flow
     from flowkit.model.batches import StoredBatch, WritesOnce
     from flowkit.model.call import Call, CallError, Retry
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         Duration,
         Expr,
         FieldName,
+        FieldNames,
         FunctionRef,
         Instant,
         Loaded,
@@ -132,6 +133,7 @@ __all__ = [
     "Expression",
     "Feed",
     "FieldName",
+    "FieldNames",
     "Flow",
     "FlowError",
     "FunctionRef",
@@ -195,6 +197,7 @@ __all__ = [
     "events_of",
     "exact_sum",
     "from_json",
+    "function_in",
     "function_name",
     "in_words",
     "instant",

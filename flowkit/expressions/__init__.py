@@ -1,7 +1,7 @@
 """Expressions, templates and variables: text from a flow file, compiled to functions."""
 
 from flowkit.expressions.expression import Expression
-from flowkit.expressions.functions import FunctionText
+from flowkit.expressions.functions import FunctionText, function_in
 from flowkit.expressions.markers import mask, names_a_secret
 from flowkit.expressions.parameters import Parameters, function_name, function_version
 from flowkit.expressions.scope import Scope
@@ -16,6 +16,7 @@ __all__ = [
     "Template",
     "Variables",
     "as_type_of",
+    "function_in",
     "function_name",
     "function_version",
     "mask",

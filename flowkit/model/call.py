@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 
-from flowkit.model.kinds import Duration, FieldName, Loaded
+from flowkit.model.kinds import Duration, FieldNames, Loaded
 from flowkit.model.limits import Positive
 from flowkit.model.unit import Unit
 from flowkit.values import Event, duration
@@ -61,7 +61,7 @@ class Call(Unit):
 
     concurrency: Positive = 1
     """How many calls may be under way at once."""
-    ordered: bool | FieldName | list[FieldName] = True
+    ordered: bool | FieldNames = True
     """Which results keep the order of their events: all, none, or those that agree in these fields.
 
     Unless it is true, a call that waits for a retry holds back only the events with its values.
@@ -94,7 +94,9 @@ class Call(Unit):
     def order_by(self) -> bool | list[str]:
         """`ordered`, for the engine. Of the events that agree in a list's fields, as all do in an
         empty list, each is called only when the one before it has been delivered."""
-        return [self.ordered] if isinstance(self.ordered, str) else self.ordered
+        if isinstance(self.ordered, bool):
+            return self.ordered
+        return [self.ordered] if isinstance(self.ordered, str) else list(self.ordered)
 
     async def perform_batch(self, events: list[Event]) -> Mapping[int, Exception]:
         """Make one attempt for all, and return why any were rejected, by their index."""

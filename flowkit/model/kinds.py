@@ -49,10 +49,16 @@ Zone = Annotated[Loaded[str], Kind("zone")]
 FieldName = Annotated[str, Kind("field"), MakesFields()]
 """The name of a field of the event."""
 
+if TYPE_CHECKING:
+    FieldNames: TypeAlias = list[FieldName] | tuple[FieldName, ...] | FieldName
+else:
+    FieldNames = list[FieldName] | FieldName
+"""One field's name, or several."""
+
 Expr = Annotated[Loaded[str], Kind("expression")]
 """An expression, or a function of the event in Python. Compile it with `ctx.expression()`."""
 
-Aggregation = Annotated[str, Kind("aggregate")]
+Aggregation = Annotated[Loaded[str], Kind("aggregate")]
 """A function of a group, such as `sum(x)`. The unit reads it, and compiles the argument."""
 
 Templated = Annotated[Any, Kind("template")]

@@ -6,7 +6,7 @@ from typing import Any, Literal, TypedDict
 
 from flowkit.cron import Schedule
 from flowkit.model.call import Retry
-from flowkit.model.kinds import Duration, FunctionRef, Instant
+from flowkit.model.kinds import Duration, FieldNames, FunctionRef, Instant
 from flowkit.model.registry import unit_class
 from flowkit.model.settings import settings_of
 from flowkit.model.unit import Unit
@@ -37,6 +37,7 @@ class EverySettings(TypedDict, total=False):
 
     description: str
     retry: Retry | Mapping[str, Any]
+    ordered: bool | FieldNames
     timeout: Duration | None
     concurrency: int
     rate_limit: str | float | None

@@ -217,17 +217,12 @@ class SettingsReader:
 
     def _read_code(self, kind: KindName, bare: Any, value: Any, where: str) -> Any:
         self._refuse_secrets(value)
-        if kind == "aggregate" and callable(value):
-            advice = 'Set a field with a Map, and name it here, as in "sum(field)".'
-            raise ValueError(f"an aggregate is text, and cannot be a function. {advice}")
-        if kind != "expression":
-            value = self._plain_template(
-                value if callable(value) else self._read_plain(bare, value), where
-            )
-            reads_clock = Template(value, self.variables).reads_clock
-        elif callable(value):
-            value = self._function_text(value, where, template=False)
+        if callable(value):
+            value = self._function_text(value, where, template=kind == "template")
             reads_clock = Expression(value).reads_clock
+        elif kind != "expression":
+            value = self._plain_template(self._read_plain(bare, value), where)
+            reads_clock = Template(value, self.variables).reads_clock
         elif isinstance(value, str | int | float | Decimal | None):
             value = str(value)
             reads_clock = Expression(value, self.variables).reads_clock

@@ -2,7 +2,7 @@
 
 import dataclasses
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from functools import lru_cache
@@ -24,8 +24,9 @@ def is_model(cls: object) -> bool:
 
 
 def model_reader(annotation: Any) -> Reader | None:
-    """A function that validates plain data as a model, if the annotation is one or a union of them.
+    """A function that validates plain data as a model, if the annotation is one.
 
+    It may be a union or a list of models too.
     Text is read as the number, time or UUID that a field asks for. A misfit is a ValueError.
     """
     models = _members(annotation)
@@ -66,7 +67,7 @@ def _refuse(value: Any) -> Any:
 
 
 def _members(annotation: Any) -> list[Any]:
-    if get_origin(annotation) is Annotated:
+    if get_origin(annotation) in (Annotated, list, Sequence) and get_args(annotation):
         return _members(get_args(annotation)[0])
     if get_origin(annotation) in (Union, UnionType):
         return [each for each in get_args(annotation) if each is not NoneType]

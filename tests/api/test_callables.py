@@ -6,10 +6,13 @@ import re
 import subprocess
 import sys
 import uuid
+from dataclasses import dataclass
 from datetime import timedelta
 from functools import partial
+from statistics import median
 
 import pytest
+from aiohttp import web
 
 from flowkit import Flow, FlowError
 from flowkit.testing import Bench
@@ -17,17 +20,24 @@ from flowkit_units import (
     Assert,
     Command,
     Delay,
+    DevoSink,
+    EmailSink,
     Filter,
+    Http,
     Job,
+    KafkaSink,
     Map,
+    Publish,
     Reducer,
     Repeater,
     Sink,
     Source,
+    SqlQuery,
     Switch,
     Tick,
     Window,
 )
+from tests.http_servers import HttpServer
 
 
 def over(limit, event):
@@ -108,13 +118,75 @@ async def waits(event):
         (Filter(when=waits), "Filter.when: .*async function. Use a Job"),
         (Filter(when=over), r"Filter.when: the function takes \(limit, event\)"),
         (Tick(fields={"a": [over]}), "Tick.fields.a: the function takes"),
-        (Window(count=1, aggregate={"a": len}), "aggregate is text"),
         (Command(argv=["sh", "-c", lambda e: e["x"]]), "would run the event's data as code"),
     ],
 )
 def test_a_function_that_cannot_work_is_a_load_problem(unit, message):
     with pytest.raises(FlowError, match=message):
         Bench(unit)
+
+
+@dataclass
+class Reading:
+    n: int
+
+
+@pytest.mark.parametrize(
+    "kind", [{"count": 3}, {"size": "1m"}, {"gap": "1m"}, {"size": "1m", "slide": "20s"}]
+)
+def test_an_aggregate_gets_the_events_of_its_window_also_after_a_restart(kind):
+    def middle(readings: list[Reading]):
+        return median(each.n for each in readings)
+
+    aggregate = {"middle": middle, "count": len, "half": "sum(n) / 2"}
+    with Bench(Window(time_field=None, aggregate=aggregate, **kind)) as bench:
+        bench.send("in", {"n": 1}, {"n": 9})
+        bench.restart()
+        bench.send("in", {"n": 2})
+        bench.advance("5m")
+        assert {(x["middle"], x["count"], x["half"]) for x in bench.take("out")} == {(2, 3, 6)}
+
+
+def test_functions_make_a_request_and_follow_its_pages():
+    def answer(request):
+        page = int(request.query.get("page", 0))
+        return web.json_response({"rows": [{"page": page}], "more": page < 1})
+
+    with HttpServer(answer) as server:
+        unit = Http(
+            url=lambda e: f"{server.url}/users/{e['id']}",
+            params={"id": lambda e: e["id"]},
+            headers={"X-Note": lambda: "a\r\nb", "X-None": lambda: None},
+            body=lambda e: Reading(e["id"]),
+            items=lambda reply: reply["body"]["rows"],
+            next=lambda reply: {"page": reply["page"]} if reply["body"]["more"] else None,
+        )
+        assert outputs(unit, {"id": 7}) == [{"page": 0}, {"page": 1}]
+    first = server.requests[0]
+    assert (first.target[:8], first.query["id"], first.body) == ("/users/7", "7", b'{"n":7}')
+    assert first.headers["X-Note"] == "a b" and "X-None" not in first.headers
+
+
+@pytest.mark.parametrize(
+    ("unit", "shown"),
+    [
+        (Publish(topic=lambda e: e["word"]), '"topic":"pumps"'),
+        (Command(argv=["echo", lambda e: e["word"]], cwd=lambda: "a/b"), '["echo","pumps"]'),
+        (SqlQuery(query="select :a", params={"a": lambda e: e["word"]}), '"a":"pumps"'),
+        (KafkaSink(brokers="127.0.0.1:1", topic=lambda e: e["word"]), '"topic":"pumps"'),
+        (DevoSink(table=lambda e: e["word"]), '"table":"pumps"'),
+        (
+            EmailSink(host="127.0.0.1", sender=lambda: "a@b.test", to=lambda: ["c@d.test"]),
+            '"to":["c@d.test"]',
+        ),
+    ],
+    ids=lambda unit: type(unit).__name__,
+)
+def test_a_dry_run_shows_what_a_function_gives(unit, shown, capsys):
+    flow = Flow()
+    flow.add_unit(Tick(fields={"word": "pumps"})) >> unit
+    assert not flow.run(dry_run=True).dead_letters
+    assert shown in capsys.readouterr().out
 
 
 def test_a_coroutine_never_counts_as_true():

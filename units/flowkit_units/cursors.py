@@ -12,6 +12,7 @@ from flowkit import (
     CallError,
     Event,
     FieldName,
+    FieldNames,
     GuardsRecovery,
     Redo,
     did_you_mean,
@@ -36,7 +37,7 @@ class Incremental(Call, GuardsRecovery):
     """A field of the rows. Its highest value so far is given to the next call as `cursor`."""
     cursor_start: Any = None
     """The value of `cursor` until a row has been read."""
-    cursor_key: list[FieldName] | FieldName = []
+    cursor_key: FieldNames = []
     """Fields of the incoming event. Each of their values has a cursor of its own."""
 
     def row_in(self, event: Event) -> Any:

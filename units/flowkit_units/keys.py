@@ -10,7 +10,7 @@ from decimal import Decimal
 from hashlib import blake2b
 from typing import Any
 
-from flowkit import Event, to_micros, to_text
+from flowkit import Event, FieldNames, to_micros, to_text
 from flowkit_units.lists import listed
 
 _MICROSECOND = timedelta(microseconds=1)
@@ -19,7 +19,7 @@ _MOST_DIGITS = 5000
 _LONGEST_TEXT = 64
 
 
-def key_function(key: str | list[str] | None) -> Callable[[Event], str]:
+def key_function(key: FieldNames | None) -> Callable[[Event], str]:
     """A function that gives an event's key as text. A missing field is a KeyError.
 
     With no fields, every event has the same key.
@@ -31,7 +31,7 @@ def key_function(key: str | list[str] | None) -> Callable[[Event], str]:
     return lambda event: digest([event[field] for field in fields])
 
 
-def short_key_function(key: str | list[str] | None) -> Callable[[Event], Hashable]:
+def short_key_function(key: FieldNames | None) -> Callable[[Event], Hashable]:
     """Like `key_function` and quicker, for a table, whose keys need not be text."""
     fields = listed(key)
     if len(fields) == 1:

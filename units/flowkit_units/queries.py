@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from flowkit import Call, CallError, Duration, Event, FieldName, Templated, events_of
+from flowkit import Call, CallError, Duration, Event, FieldNames, Templated, events_of
 from flowkit_units.lists import listed
 
 ROWS_PER_PAGE = 1024
@@ -21,7 +21,7 @@ class Query(Call):
     """The query. Write `:name`, without quotes, wherever a value goes."""
     params: dict[str, Templated] = {}
     """A template for each `:name`. A name that is not here is read from the event's fields."""
-    carry: list[FieldName] | FieldName = []
+    carry: FieldNames = []
     """Fields of the incoming event to copy onto each row."""
     timeout: Duration | None = "30s"
     """How long to wait for the first rows, and for each further thousand."""

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path, PureWindowsPath
 
-from flowkit import Call, CallError, Event, FieldName, Templated, TemplatedText, to_text
+from flowkit import Call, CallError, Event, FieldName, Loaded, Templated, TemplatedText, to_text
 from flowkit_units.code.orphans import Attempts
 from flowkit_units.code.process import Capture, Echoes, Finished, run_program
 
@@ -22,7 +22,7 @@ class Command(Call):
     What it prints goes to the tick's log, except for a stdout that `out` passes on.
     """
 
-    argv: list[Templated]
+    argv: Loaded[list[Templated]]
     """The program and its arguments. Each item is exactly one argument."""
     env: dict[str, Templated] = {}
     """Environment variables, added to flowkit's own."""

@@ -14,6 +14,7 @@ from flowkit import (
     FieldName,
     GuardsRecovery,
     Letter,
+    Loaded,
     Redo,
     Stateful,
     TakesEncoded,
@@ -62,7 +63,7 @@ class Sink(Unit, TakesEncoded, Stateful, Appends, GuardsRecovery):
     format: Format | None = None
     """By default from the extension: `.json` (one array), `.csv` or `.tsv`, `.parquet`, `lines`
     for `.txt`, and otherwise `jsonl`. `lines` writes the field `line`."""
-    columns: list[FieldName] | None = None
+    columns: Loaded[list[FieldName]] | None = None
     """The fields to write as CSV or Parquet, in order. By default the columns are those of the
     existing file or of the first event, and an event with any other field fails."""
     types: dict[str, str] = {}

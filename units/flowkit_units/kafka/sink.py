@@ -8,7 +8,7 @@ from flowkit import (
     CallError,
     Duration,
     Event,
-    FieldName,
+    FieldNames,
     Templated,
     TemplatedText,
     to_json,
@@ -43,7 +43,7 @@ class KafkaSink(KafkaClient, Call):
 
     topic: TemplatedText
     """The topic to write to."""
-    key: list[FieldName] | FieldName | None = None
+    key: FieldNames | None = None
     """The field whose value is the message's key. Several make a JSON list."""
     value: Templated = "{{ event }}"
     """What the message holds. Null makes a tombstone."""
@@ -138,7 +138,7 @@ class KafkaSink(KafkaClient, Call):
         if value is not None:
             value = to_json(value) if self.format == "json" else to_text(value).encode()
         message = {"topic": topic, "value": value}
-        if isinstance(self.key, list):
+        if isinstance(self.key, list | tuple):
             message["key"] = to_text([event[field] for field in self.key])
         elif self.key and event[self.key] is not None:
             message["key"] = to_text(event[self.key])

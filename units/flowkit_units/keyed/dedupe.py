@@ -1,7 +1,7 @@
 from collections.abc import Hashable, Mapping
 from typing import Any
 
-from flowkit import Duration, Edit, Event, FieldName
+from flowkit import Duration, Edit, Event, FieldNames
 from flowkit_units.keyed.expiring import Expiring
 from flowkit_units.keyed.remembering import Remembering
 from flowkit_units.keys import short_key, short_key_function
@@ -11,7 +11,7 @@ from flowkit_units.lists import listed
 class Dedupe(Expiring, Remembering):
     """Pass on the first event with each key. Its repeats leave by `duplicate`."""
 
-    key: list[FieldName] | FieldName | None = None
+    key: FieldNames | None = None
     """The fields that make events the same. By default all of them; with `[]` none, so that one
     event passes in each `within`."""
     within: Duration | None = None

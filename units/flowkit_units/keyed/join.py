@@ -3,7 +3,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from flowkit import Duration, Edit, Event, FieldName, GuardsRecovery, Letter, Redo
+from flowkit import Duration, Edit, Event, FieldName, FieldNames, GuardsRecovery, Letter, Redo
 from flowkit_units.keyed.combining import combined
 from flowkit_units.keyed.expiring import Expiring
 from flowkit_units.keys import restored, short_key_function
@@ -17,7 +17,7 @@ class Join(Expiring, GuardsRecovery):
     leaves by `unmatched`.
     """
 
-    key: list[FieldName] | FieldName
+    key: FieldNames
     """The fields in which partners agree."""
     within: Duration | None = None
     """Partners are less than this apart. By default an event waits until the end of input."""

@@ -1,7 +1,18 @@
 from collections.abc import Hashable, Iterable, Mapping
 from typing import Any
 
-from flowkit import Edit, Event, FieldName, Loaded, RunError, Stateful, Table, did_you_mean, to_text
+from flowkit import (
+    Edit,
+    Event,
+    FieldName,
+    FieldNames,
+    Loaded,
+    RunError,
+    Stateful,
+    Table,
+    did_you_mean,
+    to_text,
+)
 from flowkit_units.files.reading.settings import ReadsFiles
 from flowkit_units.files.reading.whole_file import read_rows
 from flowkit_units.keyed.combining import combined
@@ -18,7 +29,7 @@ class Lookup(ReadsFiles, Remembering, Stateful):
     whatever is written the same way, such as the number 7 for the cell `7`.
     """
 
-    key: list[FieldName] | FieldName
+    key: FieldNames
     """The fields in which an event and its row agree."""
     path: Loaded[str] | None = None
     """A file of rows, read whenever the flow starts or resumes."""

@@ -6,7 +6,7 @@ from flowkit import (
     Edit,
     Event,
     Expr,
-    FieldName,
+    FieldNames,
     MakesFields,
     Stateful,
     Templated,
@@ -25,7 +25,7 @@ class Reducer(Remembering, Stateful):
     An event on `get` leaves by `current` with its key's values. One on `reset` forgets them.
     """
 
-    key: list[FieldName] | FieldName | None = None
+    key: FieldNames | None = None
     """The fields whose values each get a state of their own."""
     initial: Annotated[dict[str, Templated], MakesFields()] = {}
     """The state of a new key. Templates can read its first event."""

@@ -69,7 +69,7 @@ class Http(WebCall, Incremental):
     """A call that has more pages than this fails."""
     timeout: Duration | None = "30s"
     """How long one request, with its redirects, may take."""
-    retry_statuses: list[Status] = WORTH_RETRYING
+    retry_statuses: Loaded[list[Status]] = WORTH_RETRYING
     """The statuses that `retry` applies to, each a number or a class. Any other fails at once."""
 
     outputs = ("out", "end")

@@ -1,7 +1,7 @@
 from collections.abc import Iterable
 from typing import Annotated
 
-from flowkit import Assign, Expr, FieldName, Keep, MakesFields, Operation, Remove, Step
+from flowkit import Assign, Expr, FieldNames, Keep, MakesFields, Operation, Remove, Step
 from flowkit_units.lists import listed
 
 
@@ -10,9 +10,9 @@ class Map(Step):
 
     set: Annotated[dict[str, Expr], MakesFields()] = {}
     """An expression for each field to set. Each can read those before it."""
-    remove: list[FieldName] | FieldName = []
+    remove: FieldNames = []
     """Fields to drop, where the event has them."""
-    keep: list[FieldName] | FieldName | None = None
+    keep: FieldNames | None = None
     """The only fields to pass on, in this order, where the event has them."""
 
     def warnings(self) -> Iterable[tuple[str, str]]:

@@ -9,7 +9,7 @@ from flowkit import (
     CallError,
     Duration,
     Event,
-    FieldName,
+    FieldNames,
     GuardsRecovery,
     Redo,
     ScreensBatches,
@@ -40,7 +40,7 @@ class TableSink(SqlCall, Appends, GuardsRecovery, ScreensBatches, WritesOnce):
     """The table's name. `my.app` is one name: give a schema in `schema`."""
     schema: str | None = None
     """The schema that holds the table, if not the connection's own."""
-    key: list[FieldName] | FieldName = []
+    key: FieldNames = []
     """The fields that identify a row. An event whose key is already there updates that row."""
     timeout: Duration | None = "30s"
     """How long writing one batch may take."""

@@ -8,6 +8,7 @@ from flowkit import (
     Event,
     Expr,
     FieldName,
+    FieldNames,
     Stateful,
     Templated,
     Unit,
@@ -27,7 +28,7 @@ class Delay(Unit, Stateful):
     until: list[Expr] | Expr | None = None
     """An instant, an expression that gives one or a list of them, or a list of these. The event
     leaves once for each instant, and at once for those that are past."""
-    key: list[FieldName] | FieldName | None = None
+    key: FieldNames | None = None
     """The fields that identify an event. A new event replaces the one that is held under its key,
     and an event on `cancel` drops it."""
     time_field: FieldName | None = None

@@ -1,11 +1,11 @@
 """Working out a Window's aggregates for a cell."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from flowkit import Context, Event
-from flowkit_units.window.formulas import read_formula
+from flowkit import Context, Event, function_in
+from flowkit_units.window.formulas import ALL_EVENTS, read_formula
 from flowkit_units.window.functions import Quick
 
 
@@ -16,6 +16,9 @@ class Aggregates:
         formulas = {field: read_formula(field, source) for field, source in sources.items()}
         self.each = [each for formula in formulas.values() for each in formula.aggregates]
         self.formulas = {field: source for field, (_, source) in formulas.items() if source}
+        self.functions: dict[str, Callable[[Any], Any]] = {}
+        """For a field that collects its window's events, the user's function of them."""
+        self._sources = sources
         # Only when needed: after an edit, those of the saved windows may name a lost variable.
         self._compiled = cache(ctx.expression)
         self.arguments = list(dict.fromkeys(a.argument for a in self.each if a.argument))
@@ -35,6 +38,12 @@ class Aggregates:
             (at, each.function.result) for at, each in enumerate(self.each) if each.function.result
         ]
         self._most_values = ctx.limits.keys
+
+    def use_functions(self, settings: Mapping[str, str]) -> None:
+        """They cannot be stored with the windows, so they are taken from the present settings."""
+        for field, source in settings.items():
+            if function_in(source) and self._sources.get(field) == ALL_EVENTS:
+                self.functions[field] = self._compiled(source).evaluate
 
     def lift(self, values: Sequence[Any], at: int) -> list[Any]:
         """The states of one event."""
@@ -100,4 +109,5 @@ class Aggregates:
     def with_formulas(self, event: Event, fields: Sequence[str]) -> Event:
         """The window's own fields, from an event that has those of every aggregate."""
         results = {f: self._compiled(source).evaluate(event) for f, source in self.formulas.items()}
+        results |= {field: function(event[field]) for field, function in self.functions.items()}
         return {field: results[field] if field in results else event[field] for field in fields}

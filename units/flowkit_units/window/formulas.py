@@ -5,8 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from flowkit import Expression
+from flowkit import Expression, function_in
 from flowkit_units.window.functions import COUNT_ALL, FUNCTIONS, Function
+
+ALL_EVENTS = "collect(event)"
 
 _VARIABLE = re.compile(r"#\{[^{}]*\}")
 _COUNT_STAR = re.compile(r"""("[^"]*"|'[^']*')|\bcount\(\s*\*\s*\)""", re.IGNORECASE)
@@ -42,8 +44,13 @@ def read_formula(field: str, source: str) -> Formula:
     return Formula(parts, text.decode())
 
 
+def as_text(source: str) -> str:
+    """A Python function needs its window's events, and is called once they are all there."""
+    return ALL_EVENTS if function_in(source) else source
+
+
 def check_formula(field: str, source: str) -> None:
-    aggregates, outer = read_formula(field, source)
+    aggregates, outer = read_formula(field, as_text(source))
     for each in aggregates:
         _fields_read(each.argument or "0")
     if stray := _fields_read(outer or "0") - {each.field for each in aggregates}:

@@ -12,6 +12,7 @@ from flowkit import (
     Expression,
     Feed,
     FieldName,
+    FieldNames,
     GuardsRecovery,
     Letter,
     MakesFields,
@@ -31,7 +32,7 @@ from flowkit_units.micros import SECOND, length, micros, moment
 from flowkit_units.window.aligned import AlignedWindows
 from flowkit_units.window.counted import CountedWindows
 from flowkit_units.window.fast_path import FastPath
-from flowkit_units.window.formulas import check_formula
+from flowkit_units.window.formulas import as_text, check_formula
 from flowkit_units.window.grid import differs_from_epoch
 from flowkit_units.window.recovery import PartialWindows, closed_window, partial_rerun
 from flowkit_units.window.sessions import Sessions
@@ -56,7 +57,7 @@ class Window(Step, Stateful, GuardsRecovery, Summarises):
     """Make sessions, each of which ends this long after its last event."""
     count: Positive | None = None
     """Make a window of every so many events."""
-    key: list[FieldName] | FieldName | None = None
+    key: FieldNames | None = None
     """The fields whose values each get windows of their own."""
     aggregate: Annotated[dict[str, Aggregation], MakesFields()] = {"count": "count()"}
     """For each field to emit, `count()` or one of `count`, `sum`, `min`, `max`, `mean`, `first`,
@@ -125,7 +126,7 @@ class Window(Step, Stateful, GuardsRecovery, Summarises):
             events=self.count or 0,
             timezone=str(zone(self.timezone)),
             key=listed(self.key),
-            aggregate=self.aggregate,
+            aggregate={field: as_text(source) for field, source in self.aggregate.items()},
             local=bool(self.timezone) and differs_from_epoch(size, slide, zone(self.timezone)),
         )
         self._layouts = self.ctx.table("layout", dict)
@@ -168,6 +169,7 @@ class Window(Step, Stateful, GuardsRecovery, Summarises):
         else:
             kind = Sessions if layout.gap else AlignedWindows
             self._windows = kind(ctx, layout, self._watermark)
+        self._windows.aggregates.use_functions(self.aggregate)
         if self._partial and isinstance(self._windows, AlignedWindows):
             self._windows.withholds = self._partial.withholds
 

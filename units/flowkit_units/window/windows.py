@@ -124,7 +124,8 @@ class Windows(ABC):
                 events.append(dict(zip(fields, values + results(cells))))  # noqa: B905 - quicker
             except (ValueError, ArithmeticError) as error:
                 self._ctx.fail(dict(zip(fields, values, strict=False)), error)
-        events = self._calculated(events) if self.aggregates.formulas else events
+        if self.aggregates.formulas or self.aggregates.functions:
+            events = self._calculated(events)
         if span:
             self._ctx.emit_window("out", events, span)
         else:

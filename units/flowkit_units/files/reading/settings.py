@@ -32,7 +32,7 @@ class ReadsFiles(Unit):
     quote: str | None = '"'
     """What encloses a CSV cell that holds a separator or a line break. With null, quotes are
     ordinary characters, as in much TSV."""
-    columns: list[FieldName] | None = None
+    columns: Loaded[list[FieldName]] | None = None
     """The names of the columns of a CSV file that has no header. With `header_line`, they replace
     that header's names."""
     header_line: Positive | None = None
