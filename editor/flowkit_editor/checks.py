@@ -8,9 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from flowkit import Schedule
+from flowkit.api.loading import is_part
 from flowkit.expressions import Variables
-from flowkit.model.reference import describe_unit
-from flowkit.model.registry import registered_units
+from flowkit.model.flow_file import draft_from
+from flowkit.model.json_file import read_document
+from flowkit.model.part import Part, parts_among
+from flowkit.model.reference import describe_part, describe_unit
+from flowkit.model.registry import module_folders, registered_units
 from flowkit.model.settings import SettingsReader
 from flowkit.model.unit import Unit
 from flowkit.values import FlowError
@@ -23,19 +27,21 @@ _modified_at: dict[Path, int | None] = {}
 
 def check(flow: FlowText) -> dict[str, Any]:
     """The findings of `flowkit check`, and as much about the units as can be known."""
-    _forget_edited_modules(flow.path.parent)
+    _forget_edited_modules()
     units: dict[str, Unit] = {}
     try:
         draft = flow.draft()
         units |= draft.units
         graph = draft.check()
-        units |= graph.units
+        units |= {name: unit for name, unit in graph.units.items() if name in units}
         problems = [asdict(warning) | {"warning": True} for warning in graph.warnings]
     except FlowError as error:
         problems = [asdict(problem) for problem in error.problems]
-    _note_modules(flow.path.parent)
+    _note_modules()
     types = flow.unit_types()
-    own = {types[name]: type(unit) for name, unit in units.items() if name in types}
+    by_type = {types[name]: unit for name, unit in units.items() if name in types}
+    parts = parts_among(by_type)
+    parts |= _parts_on_offer(flow.path, [part.label for part in parts.values()])
     return {
         "problems": problems,
         "ports": {
@@ -44,10 +50,11 @@ def check(flow: FlowText) -> dict[str, Any]:
             if (ports := _ports_of(unit))
         },
         "types": [
-            describe_unit(name, cls) | {"group": "custom"}
-            for name, cls in own.items()
-            if name not in registered_units()
-        ],
+            describe_unit(name, type(unit)) | {"group": "custom"}
+            for name, unit in by_type.items()
+            if name not in registered_units() and name not in parts
+        ]
+        + [describe_part(name, part) for name, part in parts.items()],
     }
 
 
@@ -73,6 +80,19 @@ def timetable(flow: FlowText, unit: str) -> dict[str, Any] | None:
     }
 
 
+def _parts_on_offer(flow: Path, used: list[str]) -> dict[str, Part]:
+    """The other parts in the folder `parts`. Their units are not read, as that imports code."""
+    found = {}
+    for path in sorted((flow.parent / "parts").rglob("*.json*")):
+        label = path.relative_to(flow.parent).as_posix()
+        if label not in used and is_part(path):
+            with suppress(FlowError):
+                document, _ = read_document(path)
+                draft = draft_from(document | {"units": {}}, path.stem, path.parent)
+                found[f"./{label}"] = Part(draft, {})
+    return found
+
+
 def _ports_of(unit: Unit) -> dict[str, list[str]] | None:
     with suppress(Exception):  # they may depend on a setting that is still wrong
         inputs, outputs = dict.fromkeys(unit.input_ports()), dict.fromkeys(unit.output_ports())
@@ -80,14 +100,14 @@ def _ports_of(unit: Unit) -> dict[str, list[str]] | None:
     return None
 
 
-def _modules_in(folder: Path) -> dict[str, Path]:
-    """Those that were imported from the flow's folder, as `module:name` does."""
-    found, prefix = {}, str(folder)
+def _flow_modules() -> dict[str, Path]:
+    """Those that were imported from the folder of a flow or a part, as `module:name` does."""
+    found, folders = {}, set(module_folders().values())
     for name, module in list(sys.modules.items()):
         package, file = name.partition(".")[0], getattr(module, "__file__", None) or ""
-        if file.startswith(prefix) and package not in _OUR_PACKAGES:
+        for folder in filter(file.startswith, () if package in _OUR_PACKAGES else folders):
             path = Path(file)
-            if path == folder / f"{package}.py" or path.is_relative_to(folder / package):
+            if path == Path(folder, f"{package}.py") or path.is_relative_to(Path(folder, package)):
                 found[name] = path
     return found
 
@@ -96,13 +116,13 @@ def _modified(path: Path) -> int | None:
     return path.stat().st_mtime_ns if path.exists() else None
 
 
-def _note_modules(folder: Path) -> None:
-    for path in _modules_in(folder).values():
+def _note_modules() -> None:
+    for path in _flow_modules().values():
         _modified_at.setdefault(path, _modified(path))
 
 
-def _forget_edited_modules(folder: Path) -> None:
+def _forget_edited_modules() -> None:
     if any(_modified(path) != known for path, known in _modified_at.items()):
         _modified_at.clear()
-        for name in _modules_in(folder):
+        for name in _flow_modules():
             del sys.modules[name]

@@ -1,6 +1,5 @@
 """A flow as it is on the page, which may differ from its file."""
 
-import json
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +8,7 @@ from typing import Any
 from flowkit.api.loading import draft_of
 from flowkit.expressions import secret_names
 from flowkit.model.draft import Draft
+from flowkit.model.includes import Includes
 from flowkit.model.json_file import parse_document
 from flowkit.values import FlowError, Problem
 
@@ -39,13 +39,14 @@ class FlowText:
         return {name: str(unit.get("type")) for name, unit in written if isinstance(unit, dict)}
 
     def secret_names(self) -> list[str]:
-        """Found even if the flow does not load, and however its JSON spells them."""
-        return secret_names(f"{self.text} {json.dumps(self._document, ensure_ascii=False)}")
+        """Those of the files that it includes too. Found even if the flow does not load."""
+        included = Includes(self._document, self.path).files.values()
+        return secret_names(f"{self.text} {[self._document, *included]}")
 
     @cached_property
     def _document(self) -> dict[str, Any]:
         try:
-            document = json.loads(self.text)
-        except (ValueError, RecursionError):
+            document, _ = parse_document(self.text)
+        except ValueError:
             return {}
         return document if isinstance(document, dict) else {}

@@ -19,7 +19,7 @@ from flowkit_editor.refusal import Refusal
 LARGEST_FLOW = int(os.environ.get("FLOWKIT_FLOW_BYTES", 16 * MIB))
 
 _BLANK = f'{{\n  "flowkit": {FORMAT_VERSION},\n  "units": {{}},\n  "links": []\n}}\n'
-_FILE_NAME = re.compile(r"(?i)[^./\\:\x00-\x1f][^/\\:\x00-\x1f]*\.json")
+_FILE_NAME = re.compile(r"(?i)[^./\\:\x00-\x1f][^/\\:\x00-\x1f]*\.jsonc?")
 
 
 @dataclass
@@ -43,7 +43,7 @@ class Folder:
 
     def flows(self) -> list[str]:
         names = []
-        for path in sorted(self.path.glob("*.json")):
+        for path in sorted(self.path.glob("*.json*")):
             with suppress(Refusal):
                 self.read(path.name)
                 names.append(path.name)

@@ -157,7 +157,8 @@ class Editor:
         total, kept = await asyncio.to_thread(dead_letters.kept, flow, self._state, self._redactor)
         latest = self._runs(request).shown.latest
         if latest.unkept:
-            total += sum(unit.dead_letters for unit in latest.units.values())
+            on_canvas = (unit for name, unit in latest.units.items() if "/" not in name)
+            total += sum(unit.dead_letters for unit in on_canvas)
         return {"total": total, "letters": latest.unkept + kept}
 
     async def replay(self, request: web.Request) -> None:

@@ -8,8 +8,16 @@ from flowkit.model.flow_file import FORMAT_VERSION
 from flowkit.model.includes import PART_PATH
 from flowkit.model.introspection import written_doc
 from flowkit.model.limits import Limits
+from flowkit.model.part import Part
 from flowkit.model.registry import registered_units, unit_class
-from flowkit.model.schema import FILE_SCHEMA, object_schema, or_file, or_variable, paragraphs
+from flowkit.model.schema import (
+    FILE_SCHEMA,
+    object_schema,
+    or_file,
+    or_variable,
+    paragraphs,
+    schema_like,
+)
 from flowkit.model.settings import REQUIRED, settings_of
 from flowkit.model.test_format import FlowTest
 from flowkit.model.unit import Unit
@@ -37,6 +45,24 @@ def describe_unit(name: str, cls: type[Unit]) -> dict[str, Any]:
         "inputs": inputs,
         "outputs": outputs,
         "schema": object_schema(cls),
+    }
+
+
+def describe_part(name: str, part: Part) -> dict[str, Any]:
+    """As `describe_unit` does. The settings are the part's variables."""
+    schema: dict[str, Any] = object_schema(Unit) | {"title": name}
+    schema["properties"] |= {
+        setting: schema_like(default) for setting, default in part.draft.variables.items()
+    }
+    description = part.draft.description or "A flow that stands as one unit."
+    return {
+        "type": name,
+        "group": "parts",
+        "summary": description.partition("\n\n")[0],
+        "description": description,
+        "inputs": list(part.input_ports()),
+        "outputs": list(part.output_ports()),
+        "schema": schema,
     }
 
 

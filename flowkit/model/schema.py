@@ -65,6 +65,11 @@ def object_schema(cls: type) -> Schema:
     }
 
 
+def schema_like(default: Any) -> Schema:
+    """That of a variable, which has the type of its default."""
+    return _shape_schema(Any if default is None else type(default)) | {"default": default}
+
+
 def or_variable(schema: Schema) -> Schema:
     """The schema, with `$file`, or text that holds `#{NAME}`, allowed for any value inside it."""
     loose = dict(schema)

@@ -63,3 +63,23 @@ def test_a_schedule_is_explained_in_its_zone_with_variables_filled_in(editor):
     assert [time[:3] + time[14:] for time in timetable["times"]] == ["Mon 09:30:00 +05:30"] * 5
     for wrong in ({"cron": "61 * * * *"}, {"cron": 5}, {"timezone": []}, {"dialect": {}}):
         assert editor.ask("schedule", flow_text({"Every": unit | wrong}), unit="Every") is None
+
+
+def test_a_part_is_described_as_one_unit_and_its_secrets_are_masked(launch, tmp_path):
+    editor = launch(PART_TOKEN="correct-horse")
+    (tmp_path / "parts").mkdir()
+    (tmp_path / "parts/when.txt").write_text("#{env:PART_TOKEN}")
+    ports = {"inputs": {"in": "Wait"}, "outputs": {"later": "Wait"}, "variables": {"size": 5}}
+    wait = {"Wait": {"type": "Generator", "every": {"$file": "when.txt"}}}
+    (tmp_path / "parts/wait.json").write_text(flow_text(wait, description="Waits.", **ports))
+    (tmp_path / "parts/spare.json").write_text(flow_text({"X": {"type": "no:Code"}}, inputs={}))
+    (tmp_path / "parts/data.json").write_text("[1]")
+    found = editor.ask("check", '{"units": {"P": {"type": "parts/wait.json"},}} // mine')
+    [problem] = found["problems"]
+    assert problem["where"] == "P/Wait.every" and "correct-horse" not in problem["message"]
+    assert found["ports"] == {
+        "P": {"type": "parts/wait.json", "inputs": ["in"], "outputs": ["later", "error"]}
+    }
+    used, spare = found["types"]
+    assert (used["summary"], spare["type"]) == ("Waits.", "./parts/spare.json")
+    assert used["schema"]["properties"]["size"] == {"type": "integer", "default": 5}

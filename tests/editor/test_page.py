@@ -279,3 +279,32 @@ def test_broken_json_is_mended_in_place(show):
     canvas.click("JSON")
     canvas.open_form("Go")
     expect(canvas.field("Unit name")).to_have_value("Go")
+
+
+def test_a_part_is_drawn_set_and_run_as_one_unit_and_comments_stay(show, tmp_path):
+    (tmp_path / "parts").mkdir()
+    (tmp_path / "note.txt").write_text("from a file")
+    ports = {"inputs": {"in": "Add"}, "outputs": {"added": "Add"}, "variables": {"by": 1}}
+    add = {"Add": {"type": "Map", "set": {"n": "n + #{by}"}}}
+    (tmp_path / "parts/add.json").write_text(flow_text(add, **ports))
+    canvas = show("""// One
+{
+  "units": { // two
+    "Go": {"type": "Tick", "fields": {"n": 1, /* three */ "note": {"$file": "note.txt"}}}, // four
+  },
+}
+""")
+    canvas.drag_in("./parts/add.json", 600, 400)
+    canvas.draw_link("Go.out", "Add.in")
+    canvas.open_form("Add")
+    canvas.field("Add.by").fill("41")
+    canvas.save()
+    saved = (tmp_path / "flow.json").read_text()
+    assert re.findall(r"// \w+|/\* \w+", saved) == ["// One", "// two", "/* three", "// four"]
+    assert '// four\n    "Add": {"type": "./parts/add.json", "by": 41},\n' in saved
+    expect(canvas.units).to_have_count(2)
+    canvas.click("Run")
+    expect(canvas.unit("Add")).to_contain_text("1 in")
+    canvas.unit("Add").get_by_role("button", name="added").click()
+    expect(canvas.panel).to_contain_text("42")
+    expect(canvas.panel).to_contain_text("from a file")

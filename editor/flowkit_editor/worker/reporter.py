@@ -1,9 +1,11 @@
 """Tells the server, a few times a second, what has changed in a run."""
 
 import asyncio
+from collections.abc import Iterable
 from contextlib import suppress
 
 from flowkit.engine.run import Run
+from flowkit.model.graph import Endpoint, Graph
 from flowkit.ops.activity import Activity, activity, dead_letters_of
 from flowkit.values import Event
 from flowkit_editor.messages import LETTERS_SHOWN, Changes, Letter, UnitStatus
@@ -12,6 +14,27 @@ from flowkit_editor.worker.sampler import Sampler
 
 _SECONDS_BETWEEN_REPORTS = 0.25
 _ADDED_BY_FAILURE = ("error", "exception", "error_unit")
+_BUSIEST_FIRST = ("working", "waiting", "listening", "idle")
+
+
+def _of_part(graph: Graph, name: str, units: dict[str, UnitStatus]) -> UnitStatus:
+    """The canvas shows a part as one unit, which is as busy as the busiest of its own."""
+
+    def sent_by(outputs: Iterable[Endpoint]) -> int:
+        return sum(units[unit].sent.get(port, 0) for unit, port in outputs)
+
+    members = set(graph.units_named([name]))
+    inside = [units[member] for member in members]
+    feeds = (link.source for member in members for link in graph.arriving[member])
+    sent = {port: sent_by(outputs) for port, outputs in graph.parts[name].outputs.items()}
+    return UnitStatus(
+        received=sent_by(output for output in feeds if output.unit not in members),
+        sent={port: count for port, count in sent.items() if count},
+        dead_letters=sum(each.dead_letters for each in inside),
+        state=min((each.state for each in inside), key=_BUSIEST_FIRST.index, default="idle"),
+        queued=sum(each.queued for each in inside),
+        next=min((each.next for each in inside if each.next), default=None),
+    )
 
 
 class Reporter:
@@ -41,6 +64,7 @@ class Reporter:
 
     def _report(self, *, live: bool) -> None:
         now = {name: self._status(name, each, live) for name, each in activity(self._run).items()}
+        now |= {name: _of_part(self._run.graph, name, now) for name in self._run.graph.parts}
         units = {name: each for name, each in now.items() if each != self._reported.get(name)}
         self._reported = now
         samples, letters = self.sampler.take(), self._unkept_letters()

@@ -48,6 +48,12 @@ class Sampler:
             for port in unit.output_ports()
             if not _is_made_on_demand(run.graph, Endpoint(name, port))
         }
+        self._of_parts = {
+            f"{name}.{port}": [str(output) for output in outputs]
+            for name, part in run.graph.parts.items()
+            for port, outputs in part.outputs.items()
+        }
+        """The outputs of units that each output of a part stands for."""
         self._counts = dict.fromkeys(self._outputs, 0)
         self._taps: dict[str, Callable[[], None]] = {}
         self._seen: dict[str, deque[Event]] = defaultdict(partial(deque, maxlen=SAMPLES_SHOWN))
@@ -71,7 +77,9 @@ class Sampler:
         if not self.busy:
             self._tap_all()
         while self.wanted:
-            self._tap(self.wanted.pop())
+            wanted = self.wanted.pop()
+            for name in self._of_parts.get(wanted, [wanted]):
+                self._tap(name)
         if self._taps and self._run.mode.backfill and passed >= _BUSY_EVENTS:
             untap = partial(self._untap, list(self._taps))
             asyncio.get_running_loop().call_later(_SECONDS_A_BACKFILL_WAITS, self._run.post, untap)
@@ -85,6 +93,9 @@ class Sampler:
             for name, events in self._seen.items()
         }
         self._seen.clear()
+        for name, outputs in self._of_parts.items():
+            if events := [sample for output in outputs for sample in samples.get(output, ())]:
+                samples[name] = events
         return samples
 
     def _count(self, name: str) -> int:

@@ -21,7 +21,7 @@ export interface Problem {
 export interface Checked {
   problems: Problem[];
   ports: Record<string, Ports & { type: string }>;
-  /** The flow's own `module:Class` types. */
+  /** The flow's own `module:Class` types, its parts, and the others in its parts folder. */
   types: UnitType[];
 }
 

@@ -37,7 +37,7 @@ const ICONS = new Map<string, icon.LucideIcon>([
 ]);
 
 export function UnitIcon({ type, group }: { type: string; group: string | undefined }) {
-  const Icon = ICONS.get(type) ?? icon.Puzzle;
+  const Icon = ICONS.get(type) ?? (group === "parts" ? icon.Boxes : icon.Puzzle);
   return (
     <span className="unit-icon" data-group={group}>
       <Icon size={15} aria-hidden />

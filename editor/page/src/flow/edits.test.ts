@@ -41,8 +41,9 @@ test("a deleted unit takes its links, place and on_error with it", () => {
 test("renaming reaches every mention, and no event's data", () => {
   const spelt = (name: string) =>
     `{"units": {"${name}": {"x": "A"}, "AB": {}}, "links": ["${name}.out->AB  -> ${name}"],
+      "inputs": {"A": ["${name}", "AB"]}, "outputs": {"out": "${name}.error"}, // A
       "on_error": "${name}.in", "layout": {"${name}": [0, 0]}, "tests": [{"name": "A",
-      "stubs": {"${name}": {"A": 1}}, "steps": [{"expect": {"${name}.out": [{"A": "A.out"}]}}]}]}`;
+      "stubs": {"${name}": {"A": 1}, "${name}/A": {}}, "steps": [{"expect": {"${name}.out": [{"A": "A.out"}]}}]}]}`;
   expect(renameUnit(spelt("A"), "A", "Go")).toBe(spelt("Go"));
 });
 

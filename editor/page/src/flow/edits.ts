@@ -49,19 +49,24 @@ export function removeUnits(text: string, names: Set<string>, portsOf: PortsOf):
 
 export function renameUnit(text: string, old: string, name: string): string {
   const rename = (stop: string) =>
-    readEndpoint(stop).unit === old ? name + stop.slice(old.length) : stop;
+    stop.split(/[./]/)[0] === old ? name + stop.slice(old.length) : stop;
   let now = json.renameKey(json.renameKey(text, ["units", old], name), ["layout", old], name);
   for (const section of ["links", "on_error"]) {
     now = json.mapStrings(now, [section], (link) => mapStops(link, rename));
   }
+  for (const section of ["inputs", "outputs"]) {
+    now = json.mapStrings(now, [section], (port, node) => (isKey(node) ? port : rename(port)));
+  }
   return json.mapStrings(now, ["tests"], (key, node) => (namesUnit(node) ? rename(key) : key));
 }
 
+const isKey = (node: json.Node) =>
+  node.parent?.type === "property" && node.parent.children?.[0] === node;
+
 /** Whether a string of a flow's tests is a key of one of the sections that name units. */
 function namesUnit(node: json.Node): boolean {
-  const isKey = node.parent?.type === "property" && node.parent.children?.[0] === node;
   const section = json.textOf(node.parent?.parent?.parent?.children?.[0]);
-  return isKey && ["send", "expect", "calls", "stubs"].includes(section ?? "");
+  return isKey(node) && ["send", "expect", "calls", "stubs"].includes(section ?? "");
 }
 
 /** Some units and the links among them, as a flow of their own. */

@@ -1,6 +1,6 @@
 /** What the canvas needs to know of a flow file's text. */
 
-import { find, items, members, type Node, parse, source, splice, textOf } from "./json";
+import { find, items, members, type Node, parse, rewrite, source, textOf } from "./json";
 
 export interface Point {
   x: number;
@@ -26,6 +26,12 @@ export interface Flow {
 
 export const UNIT_NAME = /^[A-Za-z][A-Za-z0-9_]*$/;
 
+/** What a new unit of this type is called: "Sink", or "Notify" for "./parts/notify.json". */
+export function usualName(type: string): string {
+  const word = /[A-Za-z]\w*$/.exec(type.replace(/\.jsonc?$/i, ""))?.[0] ?? "Unit";
+  return word.charAt(0).toUpperCase() + word.slice(1);
+}
+
 export function readFlow(text: string): Flow {
   const parsed = parse(text);
   const tree = parsed?.type === "object" ? parsed : undefined;
@@ -37,7 +43,9 @@ export function readFlow(text: string): Flow {
     units: new Map(units.map(([name, node]) => [name, readUnit(text, node)])),
     links: items(find(tree, ["links"])).flatMap((link) => textOf(link) ?? []),
     layout: new Map(members(layout).flatMap(([name, node]) => readPoint(name, node))),
-    essence: (layout?.parent ? splice(text, layout.parent, "") : text).replace(/[\s,]*}\s*$/, ""),
+    essence: tree
+      ? rewrite(text, tree, (child, same) => (child === layout?.parent ? [] : [same]))
+      : text,
   };
 }
 

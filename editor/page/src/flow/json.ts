@@ -1,6 +1,7 @@
 /** Reads and edits JSON as text, so that whatever is not edited keeps its bytes. */
 
 import { findNodeAtLocation, type Node, type ParseError, parseTree } from "jsonc-parser";
+import { type Margins, marginsOf, Writer } from "./comments";
 
 export type { Node };
 export type Path = (string | number)[];
@@ -9,10 +10,10 @@ export type Member = [key: string, json: string];
 
 export const quote = (text: string) => JSON.stringify(text);
 
-/** The tree of valid JSON. */
+/** The tree of valid JSON, which may have comments and trailing commas. */
 export function parse(text: string): Node | undefined {
   const errors: ParseError[] = [];
-  const tree = parseTree(text, errors, { disallowComments: true });
+  const tree = parseTree(text, errors, { allowTrailingComma: true });
   return errors.length ? undefined : tree;
 }
 
@@ -41,7 +42,10 @@ const spell = ([key, json]: Member) => `${quote(key)}: ${json}`;
 
 export const inlineObject = (entries: Member[]) => `{${entries.map(spell).join(", ")}}`;
 
-/** Replace each child of a list or object with any number of others, and add some at the end. */
+/**
+ * Replace each child of a list or object with any number of others, and add some at the end.
+ * The comments between children all stay, even those of a child that goes.
+ */
 export function rewrite(
   text: string,
   container: Node,
@@ -49,34 +53,54 @@ export function rewrite(
   added: string[] = [],
 ): string {
   const children = container.children ?? [];
-  const { opening, gaps, closing } = spacingOf(text, container);
-  const usualGap = gaps.at(-1) ?? (opening.includes("\n") ? `,${opening}` : ", ");
-  const parts = children.flatMap((child, index) =>
-    change(child, source(text, child), index).map((json, nth) => ({
-      json,
-      gap: (nth === 0 && gaps[index - 1]) || usualGap,
-    })),
-  );
-  if (parts.length + children.length + added.length === 0) return text;
-  parts.push(...added.map((json) => ({ json, gap: usualGap })));
-  const body = parts.map(({ json, gap }, index) => (index ? gap : opening) + json).join("");
-  const inside = body && body + closing;
-  return splice(text, container, container.type === "array" ? `[${inside}]` : `{${inside}}`);
+  if (children.length + added.length === 0) return text;
+  const margins = marginsOf(text, container);
+  const { opening, usual, closing } = spacingOf(text, container, margins);
+  const changed = children.map((child, index) => change(child, source(text, child), index));
+  const out = new Writer(newlineOf(text));
+  let left = changed.flat().length + added.length;
+
+  function write(json: string, space: string, beforeComma = "") {
+    out.gap(out.text === margins.heading ? opening : space);
+    out.value(json);
+    const comma = --left > 0 || margins.trailingComma;
+    out.gap(comma ? beforeComma : beforeComma.trimEnd());
+    out.value(comma ? "," : "");
+  }
+
+  out.gap(margins.heading);
+  margins.children.forEach(({ above, space, beforeComma, beside }, index) => {
+    const [first, ...more] = changed[index] ?? [];
+    out.gap(above);
+    if (first !== undefined) write(first, space, beforeComma);
+    const comments = first === undefined && (beforeComma + beside).trim();
+    out.gap(comments ? space + comments : first === undefined ? "" : beside);
+    for (const json of more) write(json, usual);
+  });
+  if (children.length === 0) out.gap(margins.closing.above);
+  for (const json of added) write(json, usual);
+  if (children.length > 0) out.gap(margins.closing.above);
+  out.gap(out.text && closing);
+  out.value(container.type === "array" ? "]" : "}");
+  return splice(text, container, text.charAt(container.offset) + out.text);
 }
 
+const newlineOf = (text: string) => (text.includes("\r\n") ? "\r\n" : "\n");
+
 /** The white space inside a container. An empty section of the file opens onto its own lines. */
-function spacingOf(text: string, container: Node) {
-  const edges = (container.children ?? []).flatMap((c) => [c.offset, c.offset + c.length]);
-  const cuts = [container.offset + 1, ...edges, container.offset + container.length - 1];
-  const spaces = cuts.flatMap((cut, i) => (i % 2 ? [] : [text.slice(cut, cuts[i + 1])]));
-  if (edges.length) {
-    return { opening: spaces[0] ?? "", gaps: spaces.slice(1, -1), closing: spaces.at(-1) ?? "" };
+function spacingOf(text: string, container: Node, { heading, children, closing }: Margins) {
+  const before = ({ above, space }: Margins["closing"]) => /^\s*/.exec(above + space)?.[0] ?? "";
+  const root = container.parent?.parent;
+  if (children.length || heading || closing.above) {
+    const opening = before(children[0] ?? closing);
+    const last = before(children.at(-1) ?? closing);
+    const usual = children.length > 1 || last.includes("\n") ? last : " ";
+    return { opening, usual, closing: closing.space };
   }
-  const [, newline = "", indent = ""] = /^\s*\{[ \t]*(\r?\n)([ \t]*)/.exec(text) ?? [];
-  const isSection = container.parent?.parent && !container.parent.parent.parent;
-  return isSection
-    ? { opening: newline + indent + indent, gaps: [], closing: newline + indent }
-    : { opening: "", gaps: [], closing: "" };
+  const top = root && !root.parent ? text.slice(root.offset) : "";
+  const [, newline = "", indent = ""] = /^\{[ \t]*(?:\/[/*].*)?(\r?\n)([ \t]*)/.exec(top) ?? [];
+  const opening = newline + indent + indent;
+  return { opening, usual: opening || " ", closing: newline + indent };
 }
 
 /** Change the list or object at a path, making it first if it is missing or something else. */

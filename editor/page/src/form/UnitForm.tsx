@@ -19,7 +19,11 @@ import { partsOf, Settings } from "./Value";
 /** Holds what an import has left for a person to fill in. */
 const TODO = "$todo";
 
-const TYPE = { type: "string", "x-kind": "unit", description: "A unit's name, or `module:Class`." };
+const TYPE = {
+  type: "string",
+  "x-kind": "unit",
+  description: "A unit's name, `module:Class`, or the path of a part.",
+};
 
 function objection(name: string) {
   if (!UNIT_NAME.test(name)) return "Write a letter, then letters, digits or underscores.";

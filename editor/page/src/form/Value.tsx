@@ -2,6 +2,7 @@
 
 import { Plus, X } from "lucide-react";
 import { type ReactNode, useState } from "react";
+import { hasComments } from "../flow/comments";
 import { freeName } from "../flow/flow";
 import * as json from "../flow/json";
 import { Button } from "../shell/Button";
@@ -21,7 +22,8 @@ const blankFor = (schema: Schema) => blankOf(shapeFor(shapesOf(schema), undefine
 function removeValue(path: json.Path) {
   edit((text) => {
     const parent = path.slice(0, -1);
-    const alone = json.find(json.parse(text), parent)?.children?.length === 1;
+    const node = json.find(json.parse(text), parent);
+    const alone = node?.children?.length === 1 && !hasComments(json.source(text, node));
     return json.remove(text, alone && typeof parent.at(-1) === "string" ? parent : path);
   });
 }

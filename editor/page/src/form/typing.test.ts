@@ -19,6 +19,8 @@ test.each([
   ["007", ANYTHING, '"007"'],
   ["{{ now() }}", ANYTHING, '"{{ now() }}"'],
   ['"5"', ANYTHING, '"5"'],
+  ["5 // 2", ANYTHING, '"5 // 2"'],
+  ['{"$file": "q.sql"}', EXPRESSION, '{"$file": "q.sql"}'],
 ])("typing %s", (typed, shape, json) => {
   expect(toJson(typed, shape)).toBe(json);
 });
@@ -33,6 +35,11 @@ test("a value that the file spreads over lines is shown on one", () => {
   expect(toTyped('[\r\n    "a,  b",\n    {"c": "\\n"}\n  ]', ANYTHING)).toBe(
     '["a,  b", {"c": "\\n"}]',
   );
+});
+
+test("a value with comments keeps its lines", () => {
+  const json = "[\n  1, // one\n]";
+  expect(toJson(toTyped(json, ANYTHING), ANYTHING)).toBe(json);
 });
 
 test("a union offers each of its shapes", () => {

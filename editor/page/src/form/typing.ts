@@ -1,12 +1,22 @@
 /** Between what a person types in a box and the JSON that it stands for. */
 
-import { parse, quote } from "../flow/json";
+import { hasComments } from "../flow/comments";
+import { members, parse, quote } from "../flow/json";
 import type { Scalar } from "./schema";
 
-/** Typed text is a string, unless it is the JSON of another type that the setting takes. */
+/** Typed text is a string, unless it is a `$file`, or the JSON of a type that the setting takes. */
 export function toJson(typed: string, { types, kind }: Scalar): string {
-  const type = kind === "expression" ? undefined : parse(typed)?.type;
-  if (!type) return quote(typed);
+  const node = parse(typed);
+  // A comment after the value would hide the rest of its line in the file.
+  if (node?.length !== typed.trim().length) return quote(typed);
+  if (
+    members(node)
+      .map(([key]) => key)
+      .join() === "$file"
+  )
+    return typed.trim();
+  if (kind === "expression") return quote(typed);
+  const { type } = node;
   const wanted = types.map((each) => each.replace("integer", "number"));
   const literal = type === "string" ? typed === '""' : wanted.includes(type);
   return literal || types.length === 0 ? typed.trim() : quote(typed);
@@ -17,7 +27,7 @@ const onOneLine = (json: string) => json.replace(/(,?)\s*\n\s*/g, (_, comma) => 
 
 export function toTyped(json: string, shape: Scalar): string {
   const node = parse(json);
-  if (node?.type !== "string") return onOneLine(json);
+  if (node?.type !== "string") return hasComments(json) ? json : onOneLine(json);
   const ambiguous = toJson(node.value, shape) !== quote(node.value) && shape.types.length === 0;
   return ambiguous ? json : node.value;
 }

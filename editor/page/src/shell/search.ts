@@ -25,12 +25,15 @@ function placesOf({ type, group, summary, description = "", schema }: Entry): st
   return places.map((place) => place.toLowerCase());
 }
 
-/** The units that mention every word, the likeliest first. `module:Class` offers that class. */
+/** The units that mention every word, the likeliest first. `module:Class` or a path offers that. */
 export function search(types: Entry[], query: string): Entry[] {
   const words = query.toLowerCase().split(/\s+/).filter(Boolean);
   if (words.length === 0) return types;
   if (/^[\w.]+:\w+$/.test(query) && !types.some(({ type }) => type === query)) {
     return [{ type: query, group: "custom", summary: "A unit of your own, from a module." }];
+  }
+  if (/\.jsonc?$/i.test(query) && !types.some(({ type }) => type === query)) {
+    return [{ type: query, group: "parts", summary: "The flow in that file, as one unit." }];
   }
   const ranked = types.flatMap((entry) => {
     const places = placesOf(entry);

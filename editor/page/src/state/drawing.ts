@@ -1,7 +1,7 @@
 /** What a person does on the canvas, as edits of the open flow. */
 
 import * as edits from "../flow/edits";
-import { freeName, type Point, readFlow } from "../flow/flow";
+import { freeName, type Point, readFlow, usualName } from "../flow/flow";
 import { inlineObject, quote, setValue } from "../flow/json";
 import { arrange, completeLayout, snap } from "../flow/layout";
 import { type Hop, spellHop } from "../flow/links";
@@ -18,8 +18,7 @@ export const move = (points: Map<string, Point>) =>
   edit((text) => placed(text, points), `move ${[...points.keys()]}`);
 
 export function addUnit(type: string, at: Point): string {
-  const base = /[A-Za-z]\w*$/.exec(type)?.[0] ?? "Unit";
-  const name = freeName(base, current().flow.units);
+  const name = freeName(usualName(type), current().flow.units);
   const unit = inlineObject([["type", quote(type)]]);
   edit((text) => placed(setValue(text, ["units", name], unit), [[name, snap(at)]]));
   return name;

@@ -4,7 +4,7 @@ import type { Path } from "../flow/json";
 import { useDocument } from "./document";
 
 /** The unit, or other part of the flow, that a problem belongs to. */
-export const ownerOf = ({ where }: Problem) => where.split(/[.[]/)[0] ?? "";
+export const ownerOf = ({ where }: Problem) => where.split(/[./[]/)[0] ?? "";
 
 /** A path in the file as problems spell it: "Every.schedules[0].cron". */
 export const whereOf = (path: Path) =>
@@ -16,7 +16,7 @@ export const whereOf = (path: Path) =>
 /** Whether a problem is about the value at a path, or about something inside it. */
 export function isWithin({ where }: Problem, path: Path) {
   const outer = whereOf(path);
-  return where === outer || where.startsWith(`${outer}.`) || where.startsWith(`${outer}[`);
+  return where === outer || [".", "[", "/"].some((sign) => where.startsWith(outer + sign));
 }
 
 /** The problems of a value, but for those of the parts that show their own. */
