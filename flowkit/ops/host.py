@@ -85,7 +85,8 @@ class Host:
         mode = self.run.mode
         if not mode.durable:
             return True
-        return not self.ended and (inside.get() is self or mode.backfill is not None)
+        is_open = not (self.ended or self._queue.closed)
+        return is_open and (inside.get() is self or mode.backfill is not None)
 
     async def room(self) -> None:
         while self._queue.full and not (self.ended or inside.get() is self):

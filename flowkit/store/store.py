@@ -82,6 +82,9 @@ class Store:
         """The oldest messages with an id above `after`, to about `size` bytes. Ids start at 1."""
         return self._database.run(lambda c: topics.read(c, topic, after, limit, size))
 
+    def newest_message(self, topic: str) -> Message | None:
+        return self._database.run(lambda c: topics.newest(c, topic))
+
     def backlog(self, topic: str, after: int) -> int:
         """How many messages have an id above `after`."""
         return self._database.run(lambda c: topics.backlog(c, topic, after))

@@ -75,6 +75,11 @@ def read(connection: Connection, name: str, after: int, limit: int, size: float)
     return [Message(*row) for row in joined(found)]
 
 
+def newest(connection: Connection, name: str) -> Message | None:
+    last = connection.scalar("SELECT MAX(id) FROM flowkit_messages WHERE topic = ?", digest(name))
+    return next(iter(read(connection, name, last - 1, 1, 0)), None) if last else None
+
+
 def backlog(connection: Connection, topic: str, after: int) -> int:
     """Ids have no gaps, so the two ends of the index give the count."""
     later, values = "FROM flowkit_messages WHERE topic = ? AND id > ?", (digest(topic), after)

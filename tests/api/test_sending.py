@@ -288,6 +288,16 @@ def test_a_task_that_sends_just_before_the_start_is_refused_and_not_held():
     asyncio.run(main())
 
 
+def test_what_the_flow_sends_itself_as_it_closes_waits_for_the_next_run():
+    class Leaving(Unit):
+        def close(self):
+            flow.send("A", {})
+
+    flow = flow_of(A=Relay(), Leaving=Leaving())
+    flow.run(state="state.db")
+    assert flow.run(state="state.db").counts["A"]["in"] == 1
+
+
 def test_an_event_that_cannot_be_stored_fails_the_call_that_sends_it():
     flow = flow_of(A=Function(call=lambda event: flow.send("B", {"x": object()})), B=Relay())
     flow.start(state="state.db").send("A", {})

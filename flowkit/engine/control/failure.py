@@ -8,7 +8,7 @@ from flowkit.engine.mode import Mode
 from flowkit.engine.state.exits import record_failure
 from flowkit.model.graph import Graph
 from flowkit.store import StoreError
-from flowkit.values import FlowError, RunError
+from flowkit.values import FlowError, OutputClosed, RunError
 
 
 @contextmanager
@@ -19,7 +19,8 @@ def reporting_failure(graph: Graph, mode: Mode) -> Iterator[None]:
     except Exception as error:
         plain = str(error) if isinstance(error, FlowError) else explained(error)
         message = graph.variables.scrub(plain)
-        if mode.durable and not isinstance(error, StoreError):
+        is_live = mode.durable and not (mode.replay or mode.backfill)
+        if is_live and not isinstance(error, StoreError | OutputClosed):
             record_failure(mode.store, mode.name, message)
         if isinstance(error, FlowError) or (isinstance(error, RunError) and message == plain):
             raise

@@ -11,18 +11,17 @@ from flowkit.engine.dispatch import Dispatcher
 from flowkit.engine.node import Node
 from flowkit.engine.progress.alarms import schedule_of
 from flowkit.model.protocols import Scheduled
-from flowkit.store import Message, Store
+from flowkit.store import Store
 from flowkit.values import pack, to_datetime, unpack
 
 log = logging.getLogger("flowkit")
 
 _PAUSED_SINCE = "@paused"
 """The table in which a schedule keeps the flow time at which it was paused."""
-_MESSAGES_AT_ONCE = 1000
 
 
 def is_paused(store: Store, name: str) -> bool:
-    newest = _newest_switch(store, name, 0)
+    newest = store.newest_message(_topic_of(name))
     return bool(newest and unpack(newest.body))
 
 
@@ -34,13 +33,6 @@ def _topic_of(name: str) -> str:
     return f"@@pause:{name}"
 
 
-def _newest_switch(store: Store, name: str, after: int) -> Message | None:
-    newest = None
-    while messages := store.messages(_topic_of(name), after, _MESSAGES_AT_ONCE):
-        newest, after = messages[-1], messages[-1].id
-    return newest
-
-
 class Pause:
     def __init__(self, flow: Dispatcher) -> None:
         self._flow, self._mode = flow, flow.mode
@@ -50,7 +42,7 @@ class Pause:
 
     def read(self) -> bool:
         """On any thread: look in the store, and say whether `apply` has something to change."""
-        if newest := _newest_switch(self._mode.store, self._mode.name, self._last_read):
+        if newest := self._mode.store.newest_message(_topic_of(self._mode.name)):
             self._wanted, self._last_read = unpack(newest.body), newest.id
         return self._wanted != self.on
 

@@ -29,7 +29,7 @@ class ThreadQueue:
         self._lock = threading.RLock()  # a signal handler may post while it is held
         self._unread_events = 0
         self._published: list[tuple[str, bytes]] = []
-        self._closed = self._woken = False
+        self.closed = self._woken = False
         self.loop: asyncio.AbstractEventLoop | None = None
         self.held_open = flow.mode.held_open
         """Whether more events are expected, so that the run may not finish."""
@@ -40,7 +40,7 @@ class ThreadQueue:
     def send(self, target: Endpoint, events: list[Event], durable: bool = False) -> None:
         """`durable` events are part of the next checkpoint, whether or not they have been read."""
         with self._lock:
-            if self._closed:
+            if self.closed:
                 raise self._ended()
             self._unread_events += len(events)
             last = self._items[-1] if self._items else None
@@ -58,7 +58,7 @@ class ThreadQueue:
     def publish(self, messages: list[tuple[str, bytes]]) -> None:
         """Have the next checkpoint write messages, each a topic and a body."""
         with self._lock:
-            if self._closed:
+            if self.closed:
                 raise self._ended()
             if not self._published:
                 self.post(self._request_checkpoint)
@@ -137,8 +137,8 @@ class ThreadQueue:
     def close_if_empty(self) -> bool:
         """Refuse further events, unless some are still unread. Returns whether it closed."""
         with self._lock:
-            self._closed = not self._items
-            return self._closed
+            self.closed = not self._items
+            return self.closed
 
 
 def takes_input(node: Node) -> bool:

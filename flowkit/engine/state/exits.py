@@ -13,7 +13,7 @@ from flowkit.engine.state.format import Record
 from flowkit.store import Checkpoint, Store, StoreError
 from flowkit.values import pack, unpack
 
-_MOST_MESSAGES = 1000
+_MOST_CONFIRMATIONS = 1000
 
 
 def confirm_exit(store: Store, name: str, exit_id: str) -> None:
@@ -23,7 +23,7 @@ def confirm_exit(store: Store, name: str, exit_id: str) -> None:
 def exit_is_unconfirmed(store: Store, name: str, record: Record) -> bool:
     if not (record.finished and record.exit_id):
         return False
-    confirmed = store.messages(_topic_of(name), 0, _MOST_MESSAGES)
+    confirmed = store.messages(_topic_of(name), 0, _MOST_CONFIRMATIONS)
     return all(unpack(message.body) != record.exit_id for message in confirmed)
 
 
@@ -46,8 +46,8 @@ def record_failure(store: Store, name: str, reason: str) -> None:
 
 def last_failure(store: Store, name: str) -> str | None:
     """Why the flow's last invocation could not go on, if it could not."""
-    failures = store.messages(_failures_of(name), 0, _MOST_MESSAGES)
-    return unpack(failures[-1].body) if failures else None
+    failure = store.newest_message(_failures_of(name))
+    return unpack(failure.body) if failure else None
 
 
 def forget_failures(store: Store, name: str, checkpoint: Checkpoint) -> None:
@@ -55,8 +55,8 @@ def forget_failures(store: Store, name: str, checkpoint: Checkpoint) -> None:
 
 
 def _forget(store: Store, topic: str, checkpoint: Checkpoint) -> None:
-    if found := store.messages(topic, 0, _MOST_MESSAGES):
-        checkpoint.consumed.append((topic, found[-1].id))
+    if newest := store.newest_message(topic):
+        checkpoint.consumed.append((topic, newest.id))
 
 
 def _failures_of(name: str) -> str:
