@@ -22,7 +22,8 @@ from flowkit.values import to_micros
 SECONDS_FOR_CALLS_TO_END = 30
 _SECONDS_BETWEEN_CHECKPOINTS_WHILE_CALLING = 0.1
 _LONGEST_SLEEP = 1.0
-"""Sleeps are short, because the wall clock may jump and the machine may be suspended."""
+"""Sleeps are short, because the wall clock may jump and the machine may be suspended.
+A supervisor notices both, so the runs that it notifies sleep longer."""
 
 
 class Driver:
@@ -196,7 +197,8 @@ class Driver:
     # Waiting
 
     async def _sleep(self) -> None:
-        clock, waits = self._clock, [_LONGEST_SLEEP]
+        longest = self._mode.polling.pause(_LONGEST_SLEEP) if self.sources_may_go else 0
+        clock, waits = self._clock, [longest or _LONGEST_SLEEP]
         if self._checkpoints.wanted and not self._checkpoints.under_way:
             waits.append(_SECONDS_BETWEEN_CHECKPOINTS_WHILE_CALLING)
         due = self.flow.agenda.earliest()

@@ -10,7 +10,7 @@ from flowkit.engine.clock import Clock
 from flowkit.model.graph import Endpoint, Graph
 from flowkit.model.protocols import Scheduled
 from flowkit.model.recovery import LeftOut, Redo, RedoneTick, TimeRange
-from flowkit.store import Store
+from flowkit.store import Polling, Store
 from flowkit.values import Event
 
 
@@ -26,6 +26,7 @@ class Mode:
     spool_folder: Path | None = None
     """Where calls put results too large for memory. A temporary folder by default."""
     clock: Clock = field(default_factory=Clock)
+    polling: Polling = field(default_factory=Polling)
     fresh: bool = False
     resume: bool = False
     standby: bool = False

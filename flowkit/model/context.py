@@ -1,7 +1,7 @@
 """What a running unit can ask of the engine. Most units need only the members of `Basics`."""
 
 import logging
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
 from pathlib import Path
@@ -136,6 +136,9 @@ class ForSources(Protocol):
 
     def released_backlog(self, flow: str, after: int) -> int:
         """As `backlog`, for those ticks."""
+
+    def watch(self, topics: Collection[str]) -> Callable[[], Awaitable[None]]:
+        """Gives a function that waits until these topics may have more messages or ticks."""
 
 
 class ForWriters(Protocol):

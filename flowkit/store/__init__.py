@@ -5,6 +5,7 @@ The store deals only in bytes, and any thread may call it.
 
 from flowkit.store.index import Index
 from flowkit.store.leases import Lease
+from flowkit.store.notifications import Notifications, Polling
 from flowkit.store.opening import canonical, open_store
 from flowkit.store.records import Archive, Checkpoint, DeadLetter, Deposed, Message, Row, StoreError
 from flowkit.store.schema import FORMAT_VERSION
@@ -19,6 +20,8 @@ __all__ = [
     "Index",
     "Lease",
     "Message",
+    "Notifications",
+    "Polling",
     "Row",
     "Store",
     "StoreError",

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, ExitStack, closing
 from pathlib import Path
 
 from flowkit.store.database import Connection
-from flowkit.store.locking import Lock
+from flowkit.store.locking import Lock, LockManager
 from flowkit.store.schema import digest
 from flowkit.store.sqlite import SqliteFile, error_code
 
@@ -29,7 +29,7 @@ class _LocalLock:
         self._unlock()
 
 
-class FileLocks:
+class FileLocks(LockManager):
     """OS locks, taken by leaving a transaction open on an empty SQLite file.
 
     SQLite's locks work on Windows, end with the process, are not passed to children, and also
@@ -85,7 +85,7 @@ def _connect(path: Path, wait: float) -> AbstractContextManager[sqlite3.Connecti
     )
 
 
-class MemoryLocks:
+class MemoryLocks(LockManager):
     """Locks on the flows of a store that no other process can see."""
 
     def __init__(self) -> None:

@@ -1,5 +1,6 @@
 """The lock that lets only one process run a flow, as an interface for all three databases."""
 
+from collections.abc import Collection
 from typing import Protocol
 
 from flowkit.store.database import Connection
@@ -25,6 +26,9 @@ class LockManager(Protocol):
     def acquire(self, flow: str) -> Lock | None: ...
 
     def is_locked(self, flow: str) -> bool: ...
+
+    def locked_among(self, flows: Collection[str]) -> set[str]:
+        return set(filter(self.is_locked, flows))
 
 
 def lock_flow(connection: Connection, flow: str) -> tuple[bytes | None, int]:

@@ -9,6 +9,7 @@ so never wait for a commit.
 import os
 import threading
 import time
+from collections.abc import Collection
 from contextlib import suppress
 
 from flowkit.store.database import Connection, Database
@@ -18,6 +19,7 @@ from flowkit.store.schema import digest
 
 _EPOCH = "SELECT epoch FROM flowkit_leases WHERE flow = ?"
 _HOLDER = "SELECT holder FROM flowkit_leases WHERE flow = ? AND expires > {now}"
+_HELD = "SELECT flow FROM flowkit_leases WHERE expires > {now}"
 
 
 def _clocks() -> tuple[float, float]:
@@ -41,6 +43,10 @@ class ServerLocks:
 
     def is_locked(self, flow: str) -> bool:
         return self._database.run(lambda c: c.scalar(_HOLDER, digest(flow))) is not None
+
+    def locked_among(self, flows: Collection[str]) -> set[str]:
+        held = {key for (key,) in self._database.run(lambda c: c.select(_HELD))}
+        return {flow for flow in flows if digest(flow) in held}
 
     def _claim(
         self, connection: Connection, flow: str, token: bytes

@@ -4,7 +4,8 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import partial
 from typing import Self
 
 from flowkit.store import dead_letters, rows, topics
@@ -51,6 +52,10 @@ class Store:
         """Whether some process holds a flow. Asking never gets in the way of `acquire`."""
         return self._locks.is_locked(flow)
 
+    def running_among(self, flows: Collection[str]) -> set[str]:
+        """`running`, for many flows at once."""
+        return self._locks.locked_among(flows) if flows else set()
+
     def flows(self, prefix: str = "") -> list[str]:
         """The sorted names of the flows that have a checkpoint."""
         sql = "SELECT name FROM flowkit_flows WHERE last_commit IS NOT NULL"
@@ -88,6 +93,22 @@ class Store:
     def backlog(self, topic: str, after: int) -> int:
         """How many messages have an id above `after`."""
         return self._database.run(lambda c: topics.backlog(c, topic, after))
+
+    def set_value(self, topic: str, body: bytes) -> None:
+        """Make this the only message of a topic that starts with "@"."""
+        self._write(lambda c: topics.replace(c, topic, body))
+
+    def value(self, topic: str) -> bytes | None:
+        """What `set_value` has stored."""
+        found = self._database.run(lambda c: topics.only(c, topic))
+        return found[0].body if found else None
+
+    def versions(self, names: Iterable[str]) -> Callable[[], dict[str, object]]:
+        """Gives a function that cheaply polls many topics.
+
+        A topic's value changes with each message, and each checkpoint of a flow of that name.
+        """
+        return partial(self._database.run, topics.Versions(names).read)
 
     def dead_letters(
         self, flow: str, ids: Iterable[int] | None = None, limit: int | None = None

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from itertools import accumulate
 
-from flowkit.store.database import Connection
+from flowkit.store.database import Connection, in_clauses
 from flowkit.store.records import Message
 from flowkit.store.schema import digest, in_parts, joined
 
@@ -53,6 +53,38 @@ def consume(connection: Connection, topic: str, up_to: int) -> None:
     connection.execute(
         "DELETE FROM flowkit_messages WHERE topic = ? AND id <= ?", digest(topic), up_to
     )
+
+
+def replace(connection: Connection, name: str, body: bytes) -> None:
+    _append(connection, name, [body])
+    last = connection.scalar(
+        "SELECT last_message FROM flowkit_topics WHERE topic = ?", digest(name)
+    )
+    consume(connection, name, last - 1)
+
+
+def only(connection: Connection, name: str) -> list[Message]:
+    """In one statement, which a `replace` cannot come in the middle of."""
+    sql = "SELECT id, data FROM flowkit_messages WHERE topic = ? ORDER BY id, part"
+    return [Message(*row) for row in joined(connection.select(sql, digest(name)))]
+
+
+class Versions:
+    def __init__(self, names: Iterable[str]) -> None:
+        self._names = {digest(name): name for name in names}
+        self._flows = [key for key, name in self._names.items() if name[0] != _CONTROL_PREFIX]
+
+    def read(self, connection: Connection) -> dict[str, object]:
+        versions: dict[str, object] = {}
+        for select, keys in (
+            ("SELECT topic, last_message FROM flowkit_topics WHERE topic", list(self._names)),
+            ("SELECT flow, last_commit FROM flowkit_flows WHERE flow", self._flows),
+        ):
+            for test, some in in_clauses(keys):
+                for key, version in connection.select(f"{select} {test}", *some):
+                    name = self._names[key]
+                    versions[name] = (versions.get(name), version)
+        return versions
 
 
 def prune(connection: Connection) -> None:

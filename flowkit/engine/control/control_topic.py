@@ -89,13 +89,14 @@ class ControlTopic:
         return bool(self._fetched) and not self.waits_for_room
 
     async def watch(self) -> None:
-        pause = _LONGEST_PAUSE
+        pause = longest = self._flow.mode.polling.pause(_LONGEST_PAUSE)
         while True:
             with suppress(TimeoutError):
                 async with asyncio.timeout(pause):
                     await self._look_now.wait()
             self._look_now.clear()
-            pause = _SHORTEST_PAUSE if await self.fetch() else min(2 * pause, _LONGEST_PAUSE)
+            pause = _SHORTEST_PAUSE if await self.fetch() else 2 * pause
+            pause = pause if pause < _LONGEST_PAUSE else longest
             if self.last_stored - self._last_fetched < 64:
                 await asyncio.sleep(_SHORTEST_PAUSE)  # so that single events share a checkpoint
 

@@ -21,15 +21,15 @@ _PAUSED_SINCE = "@paused"
 
 
 def is_paused(store: Store, name: str) -> bool:
-    newest = store.newest_message(_topic_of(name))
+    newest = store.newest_message(pause_topic_of(name))
     return bool(newest and unpack(newest.body))
 
 
 def post_pause(store: Store, name: str, *, paused: bool) -> None:
-    store.post(_topic_of(name), pack(paused))
+    store.post(pause_topic_of(name), pack(paused))
 
 
-def _topic_of(name: str) -> str:
+def pause_topic_of(name: str) -> str:
     return f"@@pause:{name}"
 
 
@@ -42,7 +42,7 @@ class Pause:
 
     def read(self) -> bool:
         """On any thread: look in the store, and say whether `apply` has something to change."""
-        if newest := self._mode.store.newest_message(_topic_of(self._mode.name)):
+        if newest := self._mode.store.newest_message(pause_topic_of(self._mode.name)):
             self._wanted, self._last_read = unpack(newest.body), newest.id
         return self._wanted != self.on
 
@@ -96,7 +96,7 @@ class Pause:
 
     def _forget_earlier_switches(self) -> None:
         checkpoints = self._flow.work.checkpoints
-        checkpoints.next.consumed.append((_topic_of(self._mode.name), self._last_read - 1))
+        checkpoints.next.consumed.append((pause_topic_of(self._mode.name), self._last_read - 1))
         checkpoints.requested = True
 
 

@@ -19,7 +19,7 @@ async def take_lease(
     mode: Mode, on_standby: Callable[[], None], told_to_stop: Callable[[], bool]
 ) -> tuple[Lease | None, StoodBy | None]:
     """Gives no lease if this invocation is to do nothing, and says whether it had to wait."""
-    stood_by = None
+    stood_by, wait = None, mode.polling.watch((), _SECONDS_BETWEEN_TRIES)
     while not (lease := await asyncio.to_thread(mode.store.acquire, mode.name)):
         if mode.brief:
             break
@@ -32,7 +32,7 @@ async def take_lease(
             stood_by = StoodBy(await asyncio.to_thread(last_ended_run, mode.store, mode.name))
             log.info('Another process is running "%s". Standing by.', mode.name)
             on_standby()
-        await asyncio.sleep(_SECONDS_BETWEEN_TRIES)
+        await wait()
         if told_to_stop():
             break
     return lease, stood_by

@@ -25,7 +25,8 @@ class Sleeper:
             return
         loop = asyncio.get_running_loop()
         self._asleep = loop.create_future()
-        alarm = loop.call_later(seconds, self.nudge)
+        # Linux may overrun a wait by a thousandth of its length, so a long one ends early.
+        alarm = loop.call_later(seconds if seconds < 2 else seconds - 1, self.nudge)
         try:
             await self._asleep
         finally:

@@ -6,10 +6,11 @@ cause up only when a line comes, which leaves nothing to do for work that logs n
 
 import asyncio
 import logging
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from datetime import datetime
 
@@ -140,3 +141,22 @@ def capturing_logs() -> Iterator[None]:
             _runs.pop()
             if not _runs:
                 logging.root.removeHandler(_handler)
+
+
+@contextmanager
+def showing_tick_logs() -> Iterator[None]:
+    """Have a Job's INFO records made, and shown once, whatever its module did about `logging`."""
+
+    def is_not_captured(record: logging.LogRecord) -> bool:
+        return not is_captured(record)
+
+    root = logging.getLogger()
+    with ExitStack() as stack:
+        if not root.handlers:
+            stack.callback(root.setLevel, root.level)
+            root.setLevel(min(root.level, logging.INFO))
+        for handler in root.handlers:
+            if getattr(handler, "stream", None) is sys.stderr:
+                handler.addFilter(is_not_captured)
+                stack.callback(handler.removeFilter, is_not_captured)
+        yield

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import is_dataclass
 from datetime import datetime
 from functools import cached_property, partial
@@ -31,6 +31,8 @@ from flowkit.values import Event, did_you_mean, to_datetime
 V = TypeVar("V")
 
 log = logging.getLogger("flowkit")
+
+_SECONDS_BETWEEN_POLLS = 0.25
 
 
 class ProgressServices:
@@ -225,6 +227,9 @@ class ProgressServices:
     async def released(self, flow: str, after: int, limit: int) -> list[tuple[int, Event]]:
         index = self._node.work.mode.store.index(flow)
         return await asyncio.to_thread(read_released, index, flow, after, limit)
+
+    def watch(self, topics: Collection[str]) -> Callable[[], Awaitable[None]]:
+        return self._node.work.mode.polling.watch(topics, _SECONDS_BETWEEN_POLLS)
 
     def released_backlog(self, flow: str, after: int) -> int:
         return max(0, last_released(self._node.work.mode.store.index(flow)) - after)

@@ -6,7 +6,6 @@ from typing import Annotated
 from flowkit import Event, FieldName, MakesFields, Unit, topic_problems
 from flowkit_units.lists import listed
 
-_SECONDS_BETWEEN_LOOKS = 0.25
 _MESSAGES_AT_ONCE = 512
 _TICKS_OF = "@ticks:"
 """Before a flow's name, it names that flow's ticks. They are numbered apart from its messages."""
@@ -49,6 +48,7 @@ class Subscribe(Unit):
         return {"backlog": backlog}
 
     async def serve(self) -> None:
+        wait_for_more = self.ctx.watch(listed(self.topics))
         while True:
             self._behind = any([await self._read(feed) for feed in self._read_up_to()])
             if self._behind:
@@ -56,7 +56,7 @@ class Subscribe(Unit):
             self._backlog = 0
             if self.ctx.due:
                 return
-            await asyncio.sleep(_SECONDS_BETWEEN_LOOKS)
+            await wait_for_more()
 
     def _read_up_to(self) -> dict[str, int]:
         feeds = (feed for topic in listed(self.topics) for feed in (topic, _TICKS_OF + topic))
