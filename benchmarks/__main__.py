@@ -13,12 +13,24 @@ from benchmarks.over import over
 from benchmarks.races import RACES, Setup
 from benchmarks.scale import checkpoints, jobs
 from benchmarks.sending import send
+from benchmarks.serving import serving
 from benchmarks.sql import sqlite_rows
 from benchmarks.wide import wide
 
 BY_NAME = {
     each.__name__: each
-    for each in (*RACES, outcomes, history, sqlite_rows, jobs, checkpoints, send, wide, over)
+    for each in (
+        *RACES,
+        outcomes,
+        history,
+        sqlite_rows,
+        jobs,
+        checkpoints,
+        send,
+        serving,
+        wide,
+        over,
+    )
 }
 
 

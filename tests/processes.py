@@ -8,12 +8,12 @@ import time
 from contextlib import contextmanager
 
 
-def eventually(condition, seconds=60):
+def eventually(condition, seconds=60, pause=0.01):
     """Wait until `condition()` gives something true, and return that."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.01)
+        time.sleep(pause)
     return result
 
 

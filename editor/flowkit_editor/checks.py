@@ -14,14 +14,13 @@ from flowkit.model.flow_file import draft_from
 from flowkit.model.json_file import read_document
 from flowkit.model.part import Part, parts_among
 from flowkit.model.reference import describe_part, describe_unit
-from flowkit.model.registry import module_folders, registered_units
+from flowkit.model.registry import flow_modules, registered_units
 from flowkit.model.settings import SettingsReader
 from flowkit.model.unit import Unit
 from flowkit.values import FlowError
 from flowkit_editor.flow_text import FlowText
 
 _TIMES_SHOWN = 5
-_OUR_PACKAGES = ("flowkit", "flowkit_units", "flowkit_editor")
 _modified_at: dict[Path, int | None] = {}
 
 
@@ -100,29 +99,17 @@ def _ports_of(unit: Unit) -> dict[str, list[str]] | None:
     return None
 
 
-def _flow_modules() -> dict[str, Path]:
-    """Those that were imported from the folder of a flow or a part, as `module:name` does."""
-    found, folders = {}, set(module_folders().values())
-    for name, module in list(sys.modules.items()):
-        package, file = name.partition(".")[0], getattr(module, "__file__", None) or ""
-        for folder in filter(file.startswith, () if package in _OUR_PACKAGES else folders):
-            path = Path(file)
-            if path == Path(folder, f"{package}.py") or path.is_relative_to(Path(folder, package)):
-                found[name] = path
-    return found
-
-
 def _modified(path: Path) -> int | None:
     return path.stat().st_mtime_ns if path.exists() else None
 
 
 def _note_modules() -> None:
-    for path in _flow_modules().values():
+    for path in flow_modules().values():
         _modified_at.setdefault(path, _modified(path))
 
 
 def _forget_edited_modules() -> None:
     if any(_modified(path) != known for path, known in _modified_at.items()):
         _modified_at.clear()
-        for name in _flow_modules():
+        for name in flow_modules():
             del sys.modules[name]

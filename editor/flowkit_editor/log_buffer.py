@@ -36,11 +36,6 @@ class LogBuffer:
             del self._unread[: -_MOST_UNREAD_BYTES // 2]
             self._cut = True
 
-    def end_output(self) -> None:
-        if self._unread and not self._unread.endswith(b"\n"):
-            self._unread += b"\n"
-        self._read_output()
-
     def add(self, kind: LineKind, text: str) -> None:
         self._read_output()
         self._append(kind, text)

@@ -1,12 +1,11 @@
-"""What the server and a worker say to each other, as lines of JSON."""
+"""What the editor adds to the messages between a supervisor and its workers."""
 
 from typing import Literal
 
 from msgspec import Struct
 
-from flowkit.values import Problem
+from flowkit.supervisor.messages import Job
 from flowkit_editor.redaction import Fields
-from flowkit_editor.refusal import Reason
 
 LETTERS_SHOWN = 100
 SAMPLES_SHOWN = 50
@@ -32,18 +31,9 @@ class RunRequest(Struct):
 # To the worker
 
 
-class Job(Struct):
-    path: str
-    state: str
+class EditorJob(Job, kw_only=True):
     request: RunRequest
     secret_names: list[str]
-    check_resuming: bool
-    """Whether another worker is running the flow, and is not to be stopped in vain."""
-
-
-class Command(Struct):
-    verb: Literal["go", "stop", "stop now", "press", "watch"]
-    target: str = ""
 
 
 # From the worker
@@ -76,30 +66,9 @@ class Letter(Struct):
     replayable: bool = False
 
 
-class Ready(Struct, tag=True):
-    """The flow is sound, and the worker waits for "go"."""
+class Changes(Struct):
+    """Comes inside an `Observed`."""
 
-
-class Started(Struct, tag=True):
-    pass
-
-
-class Changes(Struct, tag=True):
     units: dict[str, UnitStatus]
     samples: dict[str, list[Sample]]
     unkept: list[Letter]
-
-
-class Logged(Struct, tag=True):
-    kind: LineKind
-    text: str
-
-
-class Ended(Struct, tag=True):
-    phase: Literal["finished", "stopped", "failed"]
-    message: str
-    reason: Reason | None = None
-    problems: list[Problem] = []
-
-
-Report = Ready | Started | Changes | Logged | Ended

@@ -11,15 +11,16 @@ from aiohttp import web
 from msgspec import Struct
 
 from flowkit.model.reference import describe_units
+from flowkit.supervisor.messages import Command
 from flowkit.values import FlowError, RunError
 from flowkit_editor import checks, dead_letters
 from flowkit_editor.flow_text import FlowText
 from flowkit_editor.folder import Folder
 from flowkit_editor.importing import imported
-from flowkit_editor.messages import Command, RunRequest
+from flowkit_editor.messages import RunRequest
 from flowkit_editor.redaction import Redactor
 from flowkit_editor.refusal import Refusal
-from flowkit_editor.runner import Runner
+from flowkit_editor.runner import EditorRunner
 from flowkit_editor.runs import Runs
 
 Body = TypeVar("Body", bound=Struct)
@@ -187,7 +188,7 @@ class Editor:
             self._runs_by_file[path.name] = Runs(path, self._state, self._redactor)
         return self._runs_by_file[path.name]
 
-    def _runners(self) -> list[Runner]:
+    def _runners(self) -> list[EditorRunner]:
         return [each for runs in self._runs_by_file.values() for each in (runs.live, runs.backfill)]
 
     async def _load(self, work: Callable[..., Answer], *arguments: Any) -> Answer:

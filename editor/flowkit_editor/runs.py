@@ -8,20 +8,20 @@ from typing import Any
 from flowkit_editor.messages import RunRequest, UnitStatus
 from flowkit_editor.redaction import Redactor
 from flowkit_editor.refusal import Refusal
-from flowkit_editor.runner import Runner
+from flowkit_editor.runner import EditorRunner
 
 _SECONDS_BETWEEN_UPDATES = 0.1
 
 
 class Runs:
     def __init__(self, path: Path, state: str, redactor: Redactor) -> None:
-        self.live = Runner(path, state, redactor)
-        self.backfill = Runner(path, state, redactor)
+        self.live = EditorRunner(path, state, redactor)
+        self.backfill = EditorRunner(path, state, redactor)
         self.shown = self.live
         """The one whose counts, events and output pages see."""
 
     @property
-    def other(self) -> Runner:
+    def other(self) -> EditorRunner:
         return self.backfill if self.shown is self.live else self.live
 
     def turn(self) -> None:

@@ -12,7 +12,7 @@ class Exit(IntEnum):
     BAD_INPUT = 2
     CANNOT_GO_ON = 3
     INTERRUPTED = 130
-    """A signal cut short a command other than `run` and `backfill`."""
+    """A signal cut short a command other than `run`, `serve` and `backfill`."""
 
 
 def after_failures(any_failed: object) -> Exit:
@@ -22,7 +22,7 @@ def after_failures(any_failed: object) -> Exit:
 def interrupted(arguments: list[str]) -> Exit:
     """The exit code after a signal. A run that has not yet started counts as stopped cleanly."""
     command = next((word for word in arguments if not word.startswith("-")), "")
-    return Exit.DONE if command in ("run", "backfill") else Exit.INTERRUPTED
+    return Exit.DONE if command in ("run", "serve", "backfill") else Exit.INTERRUPTED
 
 
 _last_actions: list[Callable[[], None]] | None = None

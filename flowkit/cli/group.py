@@ -16,6 +16,7 @@ from flowkit.values import FlowError, OutputClosed, Refused, RunError, did_you_m
 
 _MODULES = {
     "run": "run",
+    "serve": "serve",
     "backfill": "backfill",
     "check": "check",
     "test": "test",
@@ -27,6 +28,7 @@ _MODULES = {
     "trigger": "trigger",
     "pause": "pause",
     "unpause": "unpause",
+    "restart": "restart",
     "cron": "cron",
     "units": "units",
     "schema": "schema",

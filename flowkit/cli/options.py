@@ -33,6 +33,13 @@ def _assignment(text: str) -> tuple[str, str]:
     return name.strip(), value
 
 
+def _address(text: str) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    if not (port.isdecimal() and int(port) < 2**16):
+        raise ValueError(f'"{text}" is not a port. Write 9100, or HOST:9100 for another address.')
+    return host.strip("[]") or "127.0.0.1", int(port)
+
+
 def _remember(ctx: click.Context, param: click.Parameter, value: Any) -> None:
     ctx.meta[str(param.name)] = value
 
@@ -90,6 +97,11 @@ workers = click.option(
     "--workers", metavar="N", type=click.IntRange(min=1), help="Share the work among N processes."
 )
 cluster = click.option("--cluster", metavar="ADDRESS", help="Share the work on a Dask cluster.")
+metrics = click.option(
+    "--metrics",
+    type=Parsed("[HOST:]PORT", _address),
+    help="Serve /metrics and /healthz, on loopback unless a host is given.",
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 quiet = click.option(
     "--quiet",

@@ -1,11 +1,11 @@
 """Executes runs on one event loop, with signals, progress, metrics and a summary."""
 
 import asyncio
-import logging
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import AsyncExitStack, ExitStack, contextmanager
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from functools import partial
 
 import click
 
@@ -13,7 +13,7 @@ from flowkit.api.threads import run_to_end
 from flowkit.cli.signals import stopping_on_signals
 from flowkit.cli.summary import summarise
 from flowkit.engine.mode import Result
-from flowkit.engine.progress.log_capture import is_captured
+from flowkit.engine.progress.log_capture import showing_tick_logs
 from flowkit.engine.run import Run
 from flowkit.model.draft import Draft
 from flowkit.ops.host import Host
@@ -44,11 +44,11 @@ async def _execute_all(drafts: dict[Run, Draft], metrics: tuple[str, int] | None
 
     async with AsyncExitStack() as stack:
         stack.enter_context(stopping_on_signals(runs))
-        stack.enter_context(_showing_tick_logs())
+        stack.enter_context(showing_tick_logs())
         if metrics:
-            from flowkit.cli.metrics import serving_metrics
+            from flowkit.cli.metrics import measure_runs, serving_metrics
 
-            await stack.enter_async_context(serving_metrics(runs, *metrics))
+            await stack.enter_async_context(serving_metrics(partial(measure_runs, runs), *metrics))
         if _someone_is_watching():
             from flowkit.cli.progress import showing_progress
 
@@ -61,25 +61,6 @@ async def _execute_all(drafts: dict[Run, Draft], metrics: tuple[str, int] | None
     if errors:
         raise errors[0]
     return [result for result in results if result]
-
-
-@contextmanager
-def _showing_tick_logs() -> Iterator[None]:
-    """Have a Job's INFO records made, and shown once, whatever its module did about `logging`."""
-
-    def is_not_captured(record: logging.LogRecord) -> bool:
-        return not is_captured(record)
-
-    root = logging.getLogger()
-    with ExitStack() as stack:
-        if not root.handlers:
-            stack.callback(root.setLevel, root.level)
-            root.setLevel(min(root.level, logging.INFO))
-        for handler in root.handlers:
-            if getattr(handler, "stream", None) is sys.stderr:
-                handler.addFilter(is_not_captured)
-                stack.callback(handler.removeFilter, is_not_captured)
-        yield
 
 
 def _in_turn(runs: Sequence[Run]) -> list[list[Run]]:

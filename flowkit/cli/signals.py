@@ -36,7 +36,7 @@ def stopping_on_signals(runs: Sequence[Run]) -> Iterator[None]:
         loop.call_soon_threadsafe(announce)
         stop(SECONDS_FOR_CALLS_TO_END, lambda *_: stop(0, signal.SIG_DFL))
 
-    previous = {number: signal.getsignal(number) for number in _stop_signals()}
+    previous = {number: signal.getsignal(number) for number in stop_signals()}
     for number in previous:
         signal.signal(number, stop_gracefully)
     try:
@@ -48,7 +48,7 @@ def stopping_on_signals(runs: Sequence[Run]) -> Iterator[None]:
             deadline.cancel()
 
 
-def _stop_signals() -> list[signal.Signals]:
+def stop_signals() -> list[signal.Signals]:
     if threading.current_thread() is not threading.main_thread():
         return []
     names = ["SIGINT", "SIGTERM", "SIGBREAK"]

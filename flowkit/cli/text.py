@@ -52,14 +52,18 @@ def counts_text(counts: Mapping[str, int]) -> str:
 
 
 def moment_text(moment: datetime) -> str:
-    """An instant, and how far off it is by the calendar, as in "in 2 months 1 week"."""
+    """An instant, and how far off it is."""
+    return f"{moment.isoformat(timespec='seconds')} ({distance_text(moment, 2)})"
+
+
+def distance_text(moment: datetime, units: int) -> str:
+    """By the calendar, as in "3 hours ago", or with two units "in 2 months 1 week"."""
     import pendulum
 
     now = pendulum.now("UTC").replace(microsecond=0)
     seconds = int(moment.timestamp()) - now.int_timestamp
-    distance = " ".join(now.diff(now.add(seconds=seconds)).in_words("en").split()[:4])
-    relative = f"in {distance}" if seconds > 0 else f"{distance} ago" if seconds else "now"
-    return f"{moment.isoformat(timespec='seconds')} ({relative})"
+    distance = " ".join(now.diff(now.add(seconds=seconds)).in_words("en").split()[: 2 * units])
+    return f"in {distance}" if seconds > 0 else f"{distance} ago" if seconds else "now"
 
 
 def print_json(value: Any) -> None:

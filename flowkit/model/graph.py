@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from flowkit.expressions import Variables
 from flowkit.model.claims import PathPattern
+from flowkit.model.hooks import methods
 from flowkit.model.limits import Limits
 from flowkit.model.part import Part
 from flowkit.model.protocols import Scheduled
@@ -114,6 +115,11 @@ class Graph:
 
     def namespace_of(self, unit: str) -> Namespace:
         return self.namespaces.get(unit) or Namespace(self.folder, self.variables)
+
+    @property
+    def endless(self) -> bool:
+        """Whether the flow never finishes by itself."""
+        return any(methods(unit).endless() for unit in self.units.values())
 
     def downstream(self, unit: str) -> set[str]:
         """The units that this one's events can reach, itself only by a cycle."""

@@ -6,6 +6,8 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +19,32 @@ _COMMENT = re.compile(rf"{_STRING}|(?P<blank>//.*|/\*[\s\S]*?\*/)|/\*[\s\S]*")
 # The second branch leaves the comma of "[,]" in place, for the parser to refuse.
 _TRAILING_COMMA = re.compile(rf"{_STRING}|[\[{{]\s*+,|(?P<blank>,)(?=\s*+[\]}}])")
 
+_pinned: ContextVar[dict[str, bytes | None] | None] = ContextVar("pinned", default=None)
+
+
+@contextmanager
+def pinning(files: dict[str, bytes | None]) -> Iterator[None]:
+    """Have `read_file` take what `files` has in place of the disk, and add what it reads there.
+
+    So one version of a flow can be loaded again after an edit. None stands for a failed read.
+    """
+    token = _pinned.set(files)
+    try:
+        yield
+    finally:
+        _pinned.reset(token)
+
 
 def read_file(path: Path) -> bytes:
     """The bytes of a flow file, or of a file that it includes, up to the limit."""
+    if (files := _pinned.get()) is None:
+        return _read(path)
+    if (data := files.setdefault(str(path), None)) is None:
+        data = files[str(path)] = _read(path)
+    return data
+
+
+def _read(path: Path) -> bytes:
     limit = int(os.environ.get("FLOWKIT_FLOW_BYTES", 16 * MIB))
     try:
         with path.open("rb") as file:

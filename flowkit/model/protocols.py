@@ -40,6 +40,10 @@ class Producer:
         """Whether the unit goes on emitting for ever. Only such flows resume after an edit."""
         return type(self).serve is not Producer.serve
 
+    def listens_on(self) -> Mapping[str, int]:
+        """Its TCP ports by setting, so that two served flows which would clash are refused."""
+        return {}
+
     def progress(self) -> tuple[float, float] | None:
         """`(done, total)` while working through a backlog of known size."""
         return None

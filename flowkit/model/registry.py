@@ -11,6 +11,8 @@ from typing import Any, ClassVar
 
 from flowkit.values import did_you_mean
 
+_OUR_PACKAGES = ("flowkit", "flowkit_units", "flowkit_editor")
+
 # The top-level modules that came from a flow's folder, so that two folders may each have a `jobs`.
 _folder_of: dict[str, Path] = {}
 
@@ -58,6 +60,18 @@ def import_from(folder: Path, reference: str) -> Any:
 def module_folders() -> dict[str, str]:
     """The folder of each module that came from beside a flow or a part."""
     return {name: str(folder) for name, folder in list(_folder_of.items())}
+
+
+def flow_modules() -> dict[str, Path]:
+    """The files of the modules that were imported from the folder of a flow or a part."""
+    found, folders = {}, set(module_folders().values())
+    for name, module in list(sys.modules.items()):
+        package, file = name.partition(".")[0], getattr(module, "__file__", None) or ""
+        for folder in filter(file.startswith, () if package in _OUR_PACKAGES else folders):
+            path = Path(file)
+            if path == Path(folder, f"{package}.py") or path.is_relative_to(Path(folder, package)):
+                found[name] = path
+    return found
 
 
 def use_module_folders(folders: dict[str, str]) -> None:

@@ -17,7 +17,9 @@ from flowkit.engine.state.history import BACKFILL
 from flowkit.model.graph import Graph
 from flowkit.model.protocols import Scheduled
 from flowkit.ops import dead_letters
+from flowkit.ops.health import assess
 from flowkit.ops.history_report import last_ended, open_ticks
+from flowkit.ops.serving import current_note, facts_of
 from flowkit.store import Store
 from flowkit.values import (
     Event,
@@ -33,7 +35,7 @@ def status(graph: Graph, store: Store, name: str) -> dict[str, Any]:
     """How the run stood at its last checkpoint. Writes nothing. Times are datetimes."""
     record = Record.load(store, name)
     backfills = {each: _backfill(store, each) for each in backfills_of(store, name)}
-    facts = {"name": name, "state": store.name, **_standing(store, name, record)}
+    facts = {"flow": name, "name": name, "state": store.name, **_standing(store, name, record)}
     facts["dead_letters"] = dead_letters.count(store, name)
     facts["error"] = None if facts["running"] else last_failure(store, name)
     facts["paused"] = is_paused(store, name)
@@ -42,7 +44,13 @@ def status(graph: Graph, store: Store, name: str) -> dict[str, Any]:
     facts["backfills"] = list(backfills.values())
     facts["last_outcome"] = last_ended(graph, store, name)
     unfinished = [run for run, it in {name: facts, **backfills}.items() if not it["finished"]]
-    facts["open_ticks"] = [tick for run in unfinished for tick in open_ticks(graph, store, run)]
+    under_way = {run: open_ticks(graph, store, run) for run in unfinished}
+    facts["open_ticks"] = [tick for ticks in under_way.values() for tick in ticks]
+    coming = (unit.get("next_tick") for unit in facts["units"].values())
+    facts["next_tick"] = min((x for x in coming if isinstance(x, datetime)), default=None)
+    facts["serving"] = (note := current_note(store, name)) and facts_of(note)
+    endless = record.endless if record else graph.endless
+    facts |= assess(graph, facts, under_way.get(name, []), endless=endless)
     scrubbed: dict[str, Any] = graph.variables.scrub(facts)
     return scrubbed
 

@@ -4,12 +4,16 @@ import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
 
+import msgspec
+
 from flowkit.engine.run import Run
 from flowkit.model.graph import Endpoint, Graph
 from flowkit.ops.activity import Activity, activity, dead_letters_of
+from flowkit.supervisor.messages import Observed
+from flowkit.supervisor.worker.channel import Channel
 from flowkit.values import Event
 from flowkit_editor.messages import LETTERS_SHOWN, Changes, Letter, UnitStatus
-from flowkit_editor.worker.channel import Channel
+from flowkit_editor.redaction import Redactor
 from flowkit_editor.worker.sampler import Sampler
 
 _SECONDS_BETWEEN_REPORTS = 0.25
@@ -38,11 +42,11 @@ def _of_part(graph: Graph, name: str, units: dict[str, UnitStatus]) -> UnitStatu
 
 
 class Reporter:
-    def __init__(self, run: Run, channel: Channel) -> None:
-        self.sampler = Sampler(run, channel.redactor)
+    def __init__(self, run: Run, channel: Channel, redactor: Redactor) -> None:
+        self.sampler = Sampler(run, redactor)
         self._run = run
         self._channel = channel
-        self._redactor = channel.redactor
+        self._redactor = redactor
         self._reported: dict[str, UnitStatus] = {}
         self._letters_reported = 0
         self._task: asyncio.Task[None] | None = None
@@ -69,7 +73,8 @@ class Reporter:
         self._reported = now
         samples, letters = self.sampler.take(), self._unkept_letters()
         if units or samples or letters:
-            self._channel.send(Changes(units, samples, letters))
+            changes = msgspec.json.encode(Changes(units, samples, letters))
+            self._channel.send(Observed(msgspec.Raw(changes)))
 
     def _status(self, name: str, doing: Activity, live: bool) -> UnitStatus:
         sent = {port: count for port, count in doing.sent.items() if count}

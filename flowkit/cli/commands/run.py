@@ -14,13 +14,6 @@ from flowkit.ops.stored import location_of
 from flowkit.store import open_store
 
 
-def _address(text: str) -> tuple[str, int]:
-    host, _, port = text.rpartition(":")
-    if not (port.isdecimal() and int(port) < 2**16):
-        raise ValueError(f'"{text}" is not a port. Write 9100, or HOST:9100 for another address.')
-    return host.strip("[]") or "127.0.0.1", int(port)
-
-
 @click.command("run")
 @options.flows
 @options.variables
@@ -36,11 +29,7 @@ def _address(text: str) -> tuple[str, int]:
 @options.dry_run
 @options.workers
 @options.cluster
-@click.option(
-    "--metrics",
-    type=options.Parsed("[HOST:]PORT", _address),
-    help="Serve /metrics and /healthz, on loopback unless a host is given.",
-)
+@options.metrics
 @options.quiet
 @options.log_format
 def command(

@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -6,25 +6,63 @@ from typing import Any
 import click
 
 from flowkit.cli import options
+from flowkit.cli.exits import Exit
+from flowkit.cli.overview import condition_text, overview_lines
 from flowkit.cli.stored import connected
-from flowkit.cli.text import bold, columns, counts_text, dim, moment_text, print_json, printable
+from flowkit.cli.text import (
+    bold,
+    columns,
+    counted,
+    counts_text,
+    dim,
+    moment_text,
+    print_json,
+    printable,
+)
 from flowkit.cli.ticks import seconds_text, state_text
-from flowkit.values import to_text
+from flowkit.ops.overview import overview, status_if_served
+from flowkit.values import to_json, to_text
 
 
 @click.command("status")
-@options.flow
+@click.argument("paths", metavar="FLOW...|FOLDER", nargs=-1, required=True, type=options.PATH)
 @options.state
 @options.name
 @options.as_json
-def command(path: Path, state: str | None, name: str | None, as_json: bool) -> None:
-    """Show how a flow stands, whether or not it is running."""
-    with connected(path, state, name) as flow:
-        facts = flow.status()
-    if as_json:
-        print_json(facts)
+@click.option("--check", is_flag=True, help="Exit 1 if any flow is down, failing or overdue.")
+def command(
+    paths: tuple[Path, ...], state: str | None, name: str | None, as_json: bool, check: bool
+) -> Exit:
+    """Show how a flow stands, or give a line for each of several. They need not be running."""
+    if len(paths) == 1 and not paths[0].is_dir():
+        flows = [_of_one(paths[0], state, name)]
+        if as_json:
+            print_json(flows[0])
+        else:
+            click.echo("\n".join(_lines(flows[0])))
     else:
-        click.echo("\n".join(_lines(facts)))
+        flows = _of_several(paths, state, name)
+        lines = (to_json(facts).decode() for facts in flows) if as_json else overview_lines(flows)
+        click.echo("\n".join(lines))
+    return Exit.FAILURES if check and not all(facts["healthy"] for facts in flows) else Exit.DONE
+
+
+def _of_one(path: Path, state: str | None, name: str | None) -> dict[str, Any]:
+    """A served flow is shown as it runs, whatever has become of its file."""
+    if name is None and (facts := status_if_served(path, state)):
+        return facts
+    with connected(path, state, name) as flow:
+        return flow.status()
+
+
+def _of_several(paths: Sequence[Path], state: str | None, name: str | None) -> list[dict[str, Any]]:
+    if name:
+        raise click.UsageError("--name names one flow's instance. Ask for that flow alone.")
+    if missing := [path for path in paths if not path.exists()]:
+        raise click.UsageError(f"there is no file or folder {missing[0]}.")
+    if not (flows := overview(paths, state)):
+        raise click.UsageError(f"there is no flow in {', '.join(map(str, paths))}.")
+    return flows
 
 
 def _lines(facts: dict[str, Any]) -> Iterator[str]:
@@ -38,7 +76,9 @@ def _lines(facts: dict[str, Any]) -> Iterator[str]:
         "dead_letters",
         *["mail"] * bool(facts["mail"]),
     ]
-    yield from columns([*_tick_rows(facts), *_rows({key: facts[key] for key in keys})])
+    yield from columns(
+        [*_serving_rows(facts), *_tick_rows(facts), *_rows({key: facts[key] for key in keys})]
+    )
     if units := facts["units"]:
         yield ""
         yield from columns((row for name in units for row in _unit_rows(name, units[name])), "")
@@ -57,6 +97,17 @@ def _standing(facts: dict[str, Any]) -> str:
     if facts["checkpoint"]:
         return click.style("stopped, unfinished", fg="yellow")
     return "only backfilled" if facts.get("backfills") else "never run"
+
+
+def _serving_rows(facts: dict[str, Any]) -> Iterator[list[str]]:
+    if not facts["healthy"] and facts["reason"] != facts["error"]:
+        first, *rest = map(printable, facts["reason"].split("\n"))
+        yield [condition_text(facts), first]
+        yield from (["", line] for line in rest)
+    if (serving := facts["serving"]) and serving["state"] != "not served":
+        process = f", as process {serving['pid']}" if serving["pid"] and facts["running"] else ""
+        restarts = f", after {counted(serving['restarts'], 'restart')}" * bool(serving["restarts"])
+        yield [dim("served"), f"on {printable(serving['host'])}{process}{restarts}"]
 
 
 def _tick_rows(facts: dict[str, Any]) -> Iterator[list[str]]:

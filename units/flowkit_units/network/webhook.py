@@ -49,6 +49,9 @@ class Webhook(Unit):
         if "?" in self.path or "://" in self.path:
             yield "path", 'must be a path alone, such as "/orders".'
 
+    def listens_on(self) -> dict[str, int]:
+        return {"port": self.port}
+
     def prepare(self) -> None:
         reserve(self.port, self.path)
 

@@ -1,0 +1,3 @@
+from flowkit.supervisor.worker.process import Worker
+
+Worker.main()
