@@ -43,8 +43,6 @@ class Draft:
     tests: Any = ()
     inputs: Ports = field(default_factory=dict)
     outputs: Ports = field(default_factory=dict)
-    included: list[Path] = field(default_factory=list)
-    """The files of its parts, at any depth, and those named by `$file`."""
     problems: list[Problem] = field(default_factory=list)
     """What was already found wrong while reading the file."""
     unreadable: set[str] = field(default_factory=set)

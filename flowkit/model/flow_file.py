@@ -35,10 +35,8 @@ def draft_from(document: Any, name: str, folder: Path, subject: str = "") -> Dra
     """Whatever can be read of a flow's JSON and its parts, with the problems of the rest."""
     if not isinstance(document, dict):
         raise FlowError([Problem("", 'a flow is a JSON object with "units".')], subject or name)
-    includes = Includes(document, folder / (subject or name))
-    draft = _draft_of(includes.document, Draft(name, folder, subject), {})
-    draft.included = list(includes.files)
-    return draft
+    completed = Includes(document, folder / (subject or name)).document
+    return _draft_of(completed, Draft(name, folder, subject), {})
 
 
 def _draft_of(document: Document, draft: Draft, parts: dict[Document, Draft]) -> Draft:

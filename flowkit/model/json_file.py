@@ -139,6 +139,8 @@ def _json_hint(error: json.JSONDecodeError) -> str:
         return " A comment starts with //."
     if rest.startswith(("'", "\u201c")):
         return " Use straight double quotes."
+    if not error.doc.lstrip().startswith(("{", "[")):
+        return " The file must hold an object, in { }."
     if not error.doc.rstrip().endswith("}") or not rest or error.msg.startswith("Unterminated"):
         return " The file ends too early: it may be only half written."
     return ""

@@ -106,7 +106,8 @@ def _prefer_folder(package: str, folder: Path) -> bool:
         return False
     hidden = {name for name, home in _folder_of.items() if home != folder and _is_in(folder, name)}
     for name in [name for name in sys.modules if name.partition(".")[0] in hidden]:
-        del sys.modules[name]
+        # A worker would import the other folder's module by this name. Renamed, it is sent whole.
+        sys.modules.pop(name).__name__ = f"{name} in {_folder_of[name.partition('.')[0]]}"
     for name in hidden:
         del _folder_of[name]
     if package in sys.modules:

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
+from flowkit.model.json_file import read_document
 from tests.cli.helpers import cli
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "flows").rglob("*.json"))
@@ -17,7 +18,7 @@ def validator():
 
 
 def test_the_example_flows_are_valid(validator):
-    documents = [json.loads(path.read_text()) for path in EXAMPLES]
+    documents = [read_document(path)[0] for path in EXAMPLES]
     flows = [document for document in documents if "units" in document]
     assert flows
     for flow in flows:

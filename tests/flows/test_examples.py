@@ -1,17 +1,17 @@
 """Every example flow has no problems, and has tests that pass."""
 
-import json
 from pathlib import Path
 
 import pytest
 
+from flowkit.model.json_file import read_document
 from tests.cli.helpers import cli
 
 FLOWS = Path(__file__).parents[2] / "flows"
 EXAMPLES = [
     path
     for path in sorted(FLOWS.rglob("*.json"))
-    if "out" not in path.relative_to(FLOWS).parts and "units" in json.loads(path.read_bytes())
+    if "out" not in path.relative_to(FLOWS).parts and "units" in read_document(path)[0]
 ]
 
 

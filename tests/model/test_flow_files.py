@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flowkit import Flow, FlowError
-from flowkit.api.loading import included_files, is_part, load_draft
+from flowkit.api.loading import included_files, is_part
 from flowkit.model.json_file import parse_document
 from tests.cli.helpers import SHOW, chain, cli, events_in, tick
 from tests.parts import write_flow
@@ -104,7 +104,6 @@ def test_included_files_are_listed_without_importing_and_even_if_missing(tmp_pat
     expected = [part, tmp_path / "q.sql", tmp_path / "parts/no.json"]
     assert included_files(path) == expected
     assert not (tmp_path / "parts/boom.py.ran").exists()
-    assert load_draft(path).included == expected
     assert (is_part(part), is_part(path)) == (True, False)
     path.write_text('{"units": ')
     assert (included_files(path), is_part(path)) == ([], False)

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 
 from flowkit.engine.state.format import noticing_damage, type_name
 from flowkit.expressions import Variables
-from flowkit.model.graph import Graph
+from flowkit.model.graph import Endpoint, Graph, Interface
 from flowkit.model.limits import Limits
 from flowkit.model.protocols import Scheduled
 from flowkit.model.registry import registered_units, unit_class
@@ -50,7 +50,11 @@ def save_outline(graph: Graph, checkpoint: Checkpoint) -> None:
         name: [type_name(unit), unit.input_ports(), _schedule_of(unit)]
         for name, unit in graph.units.items()
     }
-    checkpoint.index[_KEY] = graph.variables.pack([units, graph.limits.history])
+    parts = {
+        name: {port: list(target) for port, target in part.inputs.items()}
+        for name, part in graph.parts.items()
+    }
+    checkpoint.index[_KEY] = graph.variables.pack([units, parts, graph.limits.history])
 
 
 def _schedule_of(unit: Unit) -> list[Any] | None:
@@ -82,9 +86,14 @@ def load_outline(store: Store, name: str) -> Graph | None:
         return None
     variables = Variables(stub_secrets=True)
     with noticing_damage(store):
-        outlines, history = variables.unpack(stored)
+        outlines, part_inputs, history = variables.unpack(stored)
     units = {unit: _rebuilt(*outline) for unit, outline in outlines.items()}
-    return Graph(name, Path.cwd(), units, [], None, variables, {}, Limits(history=history))
+    parts = {
+        part: Interface(part, {port: Endpoint(*target) for port, target in inputs.items()}, {})
+        for part, inputs in part_inputs.items()
+    }
+    limits = Limits(history=history)
+    return Graph(name, Path.cwd(), units, [], None, variables, {}, limits, parts=parts)
 
 
 def _rebuilt(type_: str, inputs: list[str], schedule: list[Any] | None) -> Unit:
