@@ -40,13 +40,25 @@ if TYPE_CHECKING:
         Publishes,
         Scheduled,
         Shard,
+        SharesTable,
         Stateful,
         TakesEncoded,
         VersionedInput,
     )
     from flowkit.model.recovery import GuardsRecovery, Letter, Redo, RedoneTick, TimeRange
     from flowkit.model.registry import unit_class
-    from flowkit.model.state import EARLIEST, LATEST, Cause, DelayQueue, Queue, Table, Watermark
+    from flowkit.model.state import (
+        EARLIEST,
+        LATEST,
+        Cause,
+        DelayQueue,
+        Key,
+        Queue,
+        StoredTable,
+        Table,
+        Watermark,
+        to_key,
+    )
     from flowkit.model.step import Assign, Divert, Feed, Keep, Operation, Remove, Step, TimeField
     from flowkit.model.topics import topic_problems
     from flowkit.model.unit import Unit
@@ -143,6 +155,7 @@ __all__ = [
     "Headers",
     "Instant",
     "Keep",
+    "Key",
     "Letter",
     "Limits",
     "Lines",
@@ -168,9 +181,11 @@ __all__ = [
     "Scheduled",
     "ScreensBatches",
     "Shard",
+    "SharesTable",
     "Stateful",
     "Step",
     "StoredBatch",
+    "StoredTable",
     "Stretch",
     "Summarises",
     "Table",
@@ -208,6 +223,7 @@ __all__ = [
     "to_datetime",
     "to_json",
     "to_json_lines",
+    "to_key",
     "to_micros",
     "to_text",
     "topic_problems",

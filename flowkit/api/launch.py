@@ -131,7 +131,7 @@ def _suffix(span: tuple[datetime, datetime], rerun: Sequence[RedoneTick]) -> str
     times = "/".join(side.isoformat() for side in span)
     if not rerun:
         return BACKFILL + times
-    attempts = b"".join(tick.attempt + tick.time.isoformat().encode() for tick in rerun)
+    attempts = b"".join(x.attempt + f"{x.time.isoformat()}{x.key!a}".encode() for x in rerun)
     return f"{RERUN}{times}/{hashlib.sha256(attempts).hexdigest()[:8]}"
 
 

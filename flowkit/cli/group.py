@@ -22,6 +22,7 @@ _MODULES = {
     "test": "test",
     "status": "status",
     "history": "history",
+    "schedules": "schedules",
     "errors": "errors",
     "send": "send",
     "rerun": "rerun",

@@ -26,7 +26,11 @@ class _InTerminal(Connection):
 
 
 def connected(path: Path, state: str | None, name: str | None) -> Connection:
+    return _InTerminal(stored_flow(path, state, name))
+
+
+def stored_flow(path: Path, state: str | None, name: str | None) -> StoredFlow:
     draft = draft_at(path)
     if (location := location_of(state, draft.folder)) is None:
         raise click.UsageError('this works through the flow\'s state, and --state is "none".')
-    return _InTerminal(StoredFlow(name or draft.name, location, draft))
+    return StoredFlow(name or draft.name, location, draft)

@@ -101,7 +101,8 @@ class Failures:
     def route(self, node: Node, port: str, failure: Failure, origin: Origin) -> None:
         """Send a failure out by `error`, and keep it if nothing is linked there."""
         failure = failure._replace(error=self._variables.scrub(failure.error))
-        errors, origin = node.ports["error"], self._when_it_failed(origin)
+        origin = self._work.ledger.set_apart(self._when_it_failed(origin), failure.event)
+        errors = node.ports["error"]
         errors.emit([failure.as_event(node.name)], origin._replace(failed_at=node.name))
         if not errors.targets:
             self.reject(node, port, failure, origin)
@@ -112,6 +113,7 @@ class Failures:
 
     def reject(self, node: Node, port: str, failure: Failure, origin: Origin) -> None:
         """Make a dead letter."""
+        origin = self._work.ledger.set_apart(origin, failure.event)
         if cause := self._work.ledger.fail(
             origin.cause, node.name, failure.exception, failure.error, failure.event
         ):

@@ -9,7 +9,7 @@ from typing import Literal
 from flowkit.engine.clock import Clock
 from flowkit.model.graph import Endpoint, Graph
 from flowkit.model.protocols import Scheduled
-from flowkit.model.recovery import LeftOut, Redo, RedoneTick, TimeRange
+from flowkit.model.recovery import LeftOut, OtherTicks, Redo, RedoneTick, TimeRange
 from flowkit.store import Polling, Store
 from flowkit.values import Event
 
@@ -40,6 +40,7 @@ class Mode:
     """The ticks that go in place of those of the `backfill` range, oldest first."""
     left_out: Mapping[Endpoint, LeftOut] = field(default_factory=dict)
     """The inputs that lack events in a rerun."""
+    others: Mapping[str, OtherTicks] = field(default_factory=dict)
     force: bool = False
     """Go on with a recovery that a unit would refuse."""
     skip: Collection[str] = ()
@@ -59,7 +60,7 @@ class Mode:
         units = graph.units.items()
         periodic = (name for name, x in units if isinstance(x, Scheduled) and x.closes_periods())
         kind: Literal["rerun", "backfill"] = "rerun" if self.rerun else "backfill"
-        return Redo(kind, *self.backfill, self.rerun, frozenset(periodic))
+        return Redo(kind, *self.backfill, self.rerun, frozenset(periodic), self.others)
 
     @property
     def brief(self) -> bool:

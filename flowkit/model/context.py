@@ -1,7 +1,7 @@
 """What a running unit can ask of the engine. Most units need only the members of `Basics`."""
 
 import logging
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
 from datetime import datetime
 from pathlib import Path
@@ -12,7 +12,7 @@ from flowkit.model.limits import Limits
 from flowkit.model.lines import Lines
 from flowkit.model.outputs import OutputLog
 from flowkit.model.recovery import LeftOut, Redo, TimeRange
-from flowkit.model.state import Cause, DelayQueue, Queue, Span, Table, Watermark
+from flowkit.model.state import Cause, DelayQueue, Key, Queue, Span, StoredTable, Table, Watermark
 from flowkit.values import Event
 
 V = TypeVar("V")
@@ -199,6 +199,17 @@ class ForHolders(Protocol):
         clock, wait for nothing else, and keep neither a tick nor the run from ending.
         """
 
+    def stored_table(
+        self, name: str, encode: Callable[[V], Any], decode: Callable[[Any], V]
+    ) -> StoredTable[V]:
+        """A table that is too large to load. `encode` makes a value storable."""
+
+    def shared_table(self) -> StoredTable[Event]:
+        """That of a unit that `SharesTable`. Changes may always come, so the run never finishes."""
+
+    def shared_rows(self) -> Iterator[tuple[Key, Event]]:
+        """In a backfill, whose own table starts empty: the rows of the live run's."""
+
     def table_names(self) -> list[str]:
         """The tables that this unit has, including those of earlier invocations."""
 
@@ -257,8 +268,11 @@ class ForCauses(Protocol):
     def note_withheld(self, completing: TimeRange) -> None:
         """Have the summary name the range that would give a result which was left out."""
 
-    def track_ticks(self) -> None:
-        """From `open`: have each tick that reaches this unit, or starts here, be its own cause."""
+    def track_ticks(self, on_rest: Callable[[Key], bool] | None = None) -> None:
+        """From `open`: have each tick that reaches this unit, or starts here, be its own cause.
+
+        `on_rest` gets each key that no longer has a tick under way, and says if `next_due` changed.
+        """
 
     def begin_cause(self, event: Event, port: str = "", after: str | None = None) -> None:
         """Have what this hook emits from here on follow from a new cause, with this as its tick.
@@ -288,8 +302,8 @@ class ForCauses(Protocol):
         `span` has the first and last time that stand for this window, in whichever run.
         """
 
-    def ticks_under_way(self) -> int:
-        """How many of this unit's ticks are running or wait for a retry."""
+    def ticks_under_way(self, key: Key | None = None) -> int:
+        """How many of this unit's ticks, or of one key's, are running or wait for a retry."""
 
     def open_ticks(self) -> int:
         """How many of this unit's ticks have not ended, those that only wait included."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
-from flowkit.model.state import Cause, Span
+from flowkit.model.state import Cause, Key, Span
 from flowkit.values import Event
 
 
@@ -20,6 +20,8 @@ class Stretch(NamedTuple):
     """Whether each row stands for many ticks. Then `first` is the first of the series."""
     windows: Span | None = None
     """For such rows, the times that their windows cover, if those do not depend on the run."""
+    key: Key | None = None
+    """That of its ticks, if they all have the same."""
 
     @classmethod
     def restored(cls, stored: Sequence[Any]) -> "Stretch":
@@ -38,6 +40,7 @@ class Gap(NamedTuple):
     state: Literal["open", "failed", "handled"]
     has_rows: bool
     """Whether other rows of those ticks have, or may have."""
+    key: Key | None = None
 
 
 class OutputLog(Protocol):
@@ -98,7 +101,7 @@ class OutputLog(Protocol):
     def queued(self) -> list[Stretch]:
         """The ticks of which the unit held events at any run's last commit, and not for a retry."""
 
-    def had_rows(self, source: str, time: int, series: int) -> bool | None:
+    def had_rows(self, source: str, time: int, series: int, key: Key | None) -> bool | None:
         """Whether the unit accepted rows of a tick. None if the history cannot tell."""
 
     def began(self, cause: Cause) -> int:

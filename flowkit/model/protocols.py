@@ -9,6 +9,7 @@ from datetime import datetime
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 from flowkit.model.lines import Lines
+from flowkit.model.state import Key
 from flowkit.values import Event
 
 
@@ -123,6 +124,10 @@ class Scheduled:
         """The field in which each event holds its instant, if there is one."""
         return None
 
+    def key_field(self) -> str | None:
+        """The field that tells the events of one instant apart, if each key has its own series."""
+        return None
+
     def trigger_problem(self) -> str | None:
         """Why `flowkit trigger` cannot be used on this unit, or None. Asked before `open`."""
         return "it has no way to emit an extra event."
@@ -162,6 +167,29 @@ class Scheduled:
     ) -> Iterator[tuple[datetime, Event]]:
         """The ticks of a range in the history, less the first `skip`. Any process may ask."""
         return iter(())
+
+
+class SharesTable:
+    """For a unit whose `ctx.shared_table()` any process may read and change, running or not."""
+
+    def shares_table(self) -> bool:
+        """Whether it does with these settings."""
+        return True
+
+    def merged(self, key: Key, row: Event | None, change: Event) -> Event | None:
+        """What a change makes of a row, or a ValueError. Any process may ask, before `open`.
+
+        Return the row itself if nothing changes. Merging changes a second time must be harmless.
+        """
+        raise NotImplementedError
+
+    def shown(self, key: Key, row: Event) -> Event:
+        """A row as other processes present it. Asked before `open`."""
+        return row
+
+    def apply_change(self, key: Key, change: Event) -> None:
+        """In the run: put the `merged` row in the table, and act on it."""
+        raise NotImplementedError
 
 
 class AwaitsTicks:

@@ -1,13 +1,17 @@
 """What a unit is told of a replay, a rerun or a backfill, so that it can refuse a wrong result."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
+from operator import itemgetter
 from typing import Literal, NamedTuple
 
-from flowkit.model.state import Cause
+from flowkit.model.state import Cause, Key
 from flowkit.values import Event
+
+OtherTicks = Sequence[tuple[datetime, Key | None]]
+"""The time and key of each tick of a unit that a rerun does not repeat, oldest first."""
 
 
 class TimeRange(NamedTuple):
@@ -30,6 +34,7 @@ class RedoneTick(NamedTuple):
     """How its last attempt stands, as the history shows it."""
     attempt: bytes
     """The id of that attempt's cause."""
+    key: Key | None = None
 
 
 @dataclass(frozen=True)
@@ -43,11 +48,19 @@ class Redo:
     """A rerun's, oldest first. A backfill has every tick of its range."""
     periodic: frozenset[str] = frozenset()
     """The schedules whose ticks each close a period, and so are backfilled by that period."""
+    others: Mapping[str, OtherTicks] = field(default_factory=dict)
+    """In a rerun, for each unit whose ticks have keys, as no schedule can tell their times."""
 
     def range_of(self, unit: str) -> TimeRange:
         """Where the times of a unit's ticks lie."""
         shift = timedelta(microseconds=self.kind == "backfill" and unit in self.periodic)
         return TimeRange(self.start + shift, self.end + shift)
+
+    def leaves_out(self, unit: str, span: TimeRange, key: Key | None = None) -> bool:
+        """Whether any of a unit's `others`, or of one key's, lies in a span."""
+        others = self.others[unit]
+        low, high = (bisect_left(others, time, key=itemgetter(0)) for time in span)
+        return any(key in (None, others[place][1]) for place in range(low, high))
 
     def covers(self, unit: str, time: datetime) -> bool:
         if self.kind == "backfill":

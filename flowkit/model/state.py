@@ -1,10 +1,11 @@
 """The kinds of state that the engine keeps for a unit. All of them survive a restart."""
 
+import reprlib
 from collections.abc import Hashable, Iterable, Iterator
 from datetime import datetime
 from typing import Any, NamedTuple, Protocol, TypeVar, overload
 
-from flowkit.values import Event
+from flowkit.values import Event, FlowError, Problem, copied
 
 V = TypeVar("V")
 D = TypeVar("D")
@@ -14,6 +15,20 @@ EARLIEST, LATEST = -(2**62), 2**62
 
 Span = tuple[int, int]
 """The lowest and the highest position of the things that are held, in the order of release."""
+
+Key = str | int
+"""The key of a `StoredTable`, or of a tick. A number has up to 64 bits."""
+
+
+def to_key(value: object) -> Key:
+    """Raises a FlowError that names a value which cannot be a key."""
+    key = copied(value)
+    if isinstance(key, str) and key:
+        return str(key)
+    if type(key) is int and -(2**63) <= key < 2**63:
+        return key
+    rule = "Give text that is not empty, or a whole number of up to 64 bits."
+    raise FlowError([Problem("key", f"{reprlib.repr(value)} cannot be a key. {rule}")])
 
 
 class Cause(NamedTuple):
@@ -76,6 +91,30 @@ class Table(Protocol[V]):
 
     def drop(self) -> None:
         """Delete the whole table, which must not be used afterwards."""
+
+
+class StoredTable(Protocol[V]):
+    """Values that stay in the store and are read by key, so that a start costs nothing for them.
+
+    `put` a changed value again. Values are not checked: one that cannot be stored stops the run.
+    """
+
+    def get(self, key: Key) -> V | None: ...
+    def put(self, key: Key, value: V) -> None: ...
+    def discard(self, key: Key) -> None: ...
+    def items(self) -> Iterator[tuple[Key, V]]:
+        """In no particular order. This reads the whole table."""
+
+    def __len__(self) -> int: ...
+
+    def set_due(self, key: Key, at: int | None) -> None:
+        """Give a key a time, in microseconds, or take its time away."""
+
+    def next_due(self) -> int | None:
+        """The earliest time that any key has."""
+
+    def pop_due(self) -> Key:
+        """Take away the earliest time, of which there must be one, and return its key."""
 
 
 class Queue(Protocol[V]):

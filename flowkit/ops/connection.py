@@ -15,6 +15,7 @@ from flowkit.api.loading import load_draft
 from flowkit.engine.mode import Result
 from flowkit.model.draft import Draft
 from flowkit.model.recovery import TimeRange
+from flowkit.model.state import to_key
 from flowkit.ops import history_report
 from flowkit.ops.sending import Sender
 from flowkit.ops.stored import StoredFlow, location_of
@@ -24,6 +25,7 @@ from flowkit.values import Event
 if TYPE_CHECKING:
     from flowkit.engine.run import Run
     from flowkit.ops.replay import Replay
+    from flowkit.ops.schedules import Schedules
 
 Ids = str | int | Iterable[str | int] | None
 
@@ -54,19 +56,20 @@ class Operations(Sender):
         end: Any = None,
         failed: bool = False,
         unit: str | None = None,
+        key: Any = None,
         limit: int = history_report.DEFAULT_LIMIT,
     ) -> list[Event]:
         """The newest ticks with their outcomes, oldest first, as `flowkit history --json` has them.
 
         With a `time`: its ticks in full.
         """
-        stored = self._stored
+        stored, key = self._stored, None if key is None else to_key(key)
         with stored.reading() as store:
             source = stored.graph(store), store, stored.name
             if time is not None:
-                return history_report.in_full(*source, time, unit)
+                return history_report.in_full(*source, time, unit, key)
             return history_report.listed(
-                *source, start=start, end=end, failed=failed, unit=unit, limit=limit
+                *source, start=start, end=end, failed=failed, unit=unit, key=key, limit=limit
             )
 
     def dead_letters(self, ids: Ids = None, *, limit: int | None = None) -> list[Event]:
@@ -83,6 +86,12 @@ class Operations(Sender):
             return count(store, self._stored.name)
 
     # Steering
+
+    def schedules(self, unit: str) -> "Schedules":
+        """The schedules of a Scheduler with `key`, to `set`, `get`, `list`, `pause` or `delete`."""
+        from flowkit.ops.schedules import Schedules
+
+        return Schedules(self._stored_for_sending(), unit, self._wake)
 
     def trigger(self, unit: str | None = None) -> str:
         """Have a schedule, by default the only one, emit an extra tick. Returns the unit's name."""
@@ -151,6 +160,7 @@ class Operations(Sender):
         start: Any = None,
         end: Any = None,
         unit: str | None = None,
+        key: Any = None,
         skip: str | Collection[str] = (),
         variables: Mapping[str, Any] | None = None,
         force: bool = False,
@@ -163,8 +173,9 @@ class Operations(Sender):
         """
         from flowkit.ops.rerun import rerun
 
+        choice = {"times": times, "start": start, "end": end, "failed": failed, "unit": unit}
         wishes = {
-            "choice": {"times": times, "start": start, "end": end, "failed": failed, "unit": unit},
+            "choice": choice | {"key": None if key is None else to_key(key)},
             "variables": dict(variables or {}),
             "skip": [skip] if isinstance(skip, str) else list(skip),
             "force": force,

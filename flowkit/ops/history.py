@@ -19,9 +19,9 @@ from flowkit.engine.state.history import END, FAILED, RANGE, SINGLE, Cause, Stat
 from flowkit.engine.state.tick_logs import TickLog, log_key
 from flowkit.model.graph import Graph
 from flowkit.model.protocols import Scheduled
-from flowkit.model.state import EARLIEST, LATEST
+from flowkit.model.state import EARLIEST, LATEST, Key
 from flowkit.store import Store
-from flowkit.values import Event, FlowError, Problem, did_you_mean, to_datetime, to_micros
+from flowkit.values import Event, FlowError, Problem, did_you_mean, quoted, to_datetime, to_micros
 
 _READ_AT_ONCE = 4096
 _MICROSECOND = timedelta(microseconds=1)
@@ -37,6 +37,15 @@ class Attempt:
     cause: Cause
     time: datetime
     event: Event
+
+    @property
+    def key(self) -> Key | None:
+        return self.cause.key_in(self.event)
+
+    @property
+    def identity(self) -> tuple[bytes, int, Key | None]:
+        """Tells it from the other ticks of its range too."""
+        return self.id, to_micros(self.time), self.key
 
     @property
     def dead_letters(self) -> int:
@@ -76,11 +85,14 @@ class Tick:
 
     def facts(self) -> dict[str, Any]:
         head = {"unit": self.unit, "time": self.last.time, "attempt": len(self.attempts)}
-        return head | self.last.facts()
+        key = {} if self.last.key is None else {"key": self.last.key}
+        return head | key | self.last.facts()
 
 
 class History:
-    def __init__(self, graph: Graph, store: Store, name: str) -> None:
+    def __init__(self, graph: Graph, store: Store, name: str, key: Key | None = None) -> None:
+        """With a `key`, it has only the ticks of that key, as text or as a number."""
+        self._key = None if key is None else str(key)
         self.graph, self._index, self.name = graph, store.index(name), name
         self._is_running = cache(store.running)
 
@@ -152,7 +164,8 @@ class History:
         before, after = self.nearest(time, unit)
         near = [tick.last.time for tick in (before, after) if tick]
         if not near:
-            return f'the history of "{self.name}" has no ticks yet.'
+            whose = "" if self._key is None else f" for the key {quoted(self._key)}"
+            return f'the history of "{self.name}" has no ticks{whose} yet.'
         message = (
             f"the history has no tick at {time.astimezone(near[0].tzinfo).isoformat()}. "
             f"Nearest: {' and '.join(each.isoformat() for each in near)}."
@@ -165,8 +178,8 @@ class History:
     def log(self, attempt: Attempt) -> TickLog:
         """In a range: the lines of this tick, and those that cannot be traced to any one tick."""
         log = TickLog(self._index.get(log_key(attempt.id, None)))
-        if attempt.cause.recipe is not None:
-            own = TickLog(self._index.get(log_key(attempt.id, _instant(attempt))))
+        if shared := attempt.cause.part_of or (attempt.cause.recipe is not None and attempt.id):
+            own = TickLog(self._index.get(log_key(shared, _instant(attempt), attempt.key)))
             log.extend(own.lines, own.dropped)
         return log
 
@@ -238,9 +251,13 @@ class History:
     def _singles(self, unit: str, low: int, high: int) -> Iterator[Attempt]:
         prefix = history.unit_prefix(SINGLE, unit)
         start, stop = prefix + history.time_key(low), prefix + history.time_key(high)
+        ending = b"" if self._key is None else history.id_ending(self._key)
         for key, stored in self._backwards(start, stop):
-            cause = self._decoded(stored)
-            yield Attempt(key, cause, cause.local_time(), cause.event or {})
+            if key.endswith(ending) and self._is_wanted((cause := self._decoded(stored)).key):
+                yield Attempt(key, cause, cause.local_time(), cause.event or {})
+
+    def _is_wanted(self, key: Key | None) -> bool:
+        return self._key is None or (key is not None and str(key) == self._key)
 
     def _in_ranges(self, unit: str, low: int, high: int) -> Iterator[Attempt]:
         """Ranges may overlap, and each is made into its ticks only when its turn has come."""
@@ -280,7 +297,11 @@ class History:
             for time, event in reversed(block):
                 if (micros := to_micros(time)) < low:
                     return
-                if micros < high:
+                own = cause.key_in(event)
+                is_apart = (
+                    cause.apart and own is not None and history.key_hash(own).hex() in cause.apart
+                )
+                if micros < high and self._is_wanted(own) and not is_apart:
                     yield Attempt(key, cause, time, event)
 
     def _decoded(self, stored: bytes) -> Cause:
@@ -293,11 +314,18 @@ def _instant(attempt: Attempt) -> int:
 
 
 def _as_ticks(unit: str, same_time: Iterable[Attempt]) -> list[Tick]:
+    by_key: dict[Key | None, list[Attempt]] = {}
+    oldest_first = list(same_time)[::-1]
+    for attempt in sorted(oldest_first, key=lambda each: each.id[-10:]):
+        by_key.setdefault(attempt.key, []).append(attempt)
+    return [tick for attempts in by_key.values() for tick in _ticks_of_key(unit, attempts)]
+
+
+def _ticks_of_key(unit: str, attempts: list[Attempt]) -> list[Tick]:
     """One run may have several ticks at an instant. Another run's first repeats its first."""
-    attempts = list(same_time)[::-1]
     ticks: list[Tick] = []
     seen_in_run: dict[tuple[str, int], int] = {}
-    for attempt in sorted(attempts, key=lambda each: each.id[-10:]):
+    for attempt in attempts:
         cause = attempt.cause
         repeated = (x for x in ticks if any(each.id == cause.repeats for each in x.attempts))
         run = cause.run, cause.run_started

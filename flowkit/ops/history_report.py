@@ -11,6 +11,7 @@ from typing import Any
 from flowkit.api.times import as_schedules_read
 from flowkit.engine.state.history import Cause, history_name
 from flowkit.model.graph import Graph
+from flowkit.model.state import Key
 from flowkit.ops.history import Attempt, History, Tick
 from flowkit.store import Store
 from flowkit.values import FlowError, Problem, to_datetime
@@ -30,10 +31,11 @@ def listed(
     end: object = None,
     failed: bool = False,
     unit: str | None = None,
+    key: Key | None = None,
     limit: int = DEFAULT_LIMIT,
 ) -> list[Facts]:
     """The newest `limit` ticks, or with 0 all, from `start` to before `end`. Oldest first."""
-    history = History(graph, store, name)
+    history = History(graph, store, name, key)
     history.check_unit(unit)
     low = None if start is None else as_schedules_read(graph, "from", start)
     high = None if end is None else as_schedules_read(graph, "to", end)
@@ -46,10 +48,15 @@ def listed(
 
 
 def in_full(
-    graph: Graph, store: Store, name: str, time: object, unit: str | None = None
+    graph: Graph,
+    store: Store,
+    name: str,
+    time: object,
+    unit: str | None = None,
+    key: Key | None = None,
 ) -> list[Facts]:
     """The ticks of one time, each with its fields, and its attempts with their errors and logs."""
-    history = History(graph, store, name)
+    history = History(graph, store, name, key)
     ticks = [
         _summary(tick) | {"event": tick.last.event, "attempts": _attempts(history, tick)}
         for tick in history.at(time, unit)
@@ -71,6 +78,7 @@ def open_ticks(graph: Graph, store: Store, run: str) -> list[Facts]:
         {
             "unit": cause.unit,
             "time": cause.local_time(),
+            **({} if cause.key is None else {"key": cause.key}),
             "state": cause.state,
             "started": to_datetime(cause.started),
             "seconds": max(0, time.time() - cause.started / 1e6),

@@ -213,6 +213,7 @@ def _was_rerun(history: History, cause: Cause, time: datetime) -> bool:
     ticks = history.newest(unit=cause.unit, start=time, end=time + timedelta(microseconds=1))
     return any(
         tick.last.state in ("ok", "handled")
+        and cause.key in (None, tick.last.key)
         and tick.last.cause.started > cause.started
         and any(each.cause.started == cause.started for each in tick.attempts)
         for tick in ticks

@@ -17,6 +17,7 @@ from flowkit.engine.state.format import Record
 from flowkit.engine.state.history import RERUN, letter_owners, tick_time
 from flowkit.model.draft import Draft
 from flowkit.model.graph import Graph
+from flowkit.model.state import Key
 from flowkit.ops.dead_letters import delete
 from flowkit.ops.history import Attempt, History, Tick
 from flowkit.ops.rerun_scope import scope_of
@@ -37,6 +38,7 @@ class Choice:
     end: object = None
     failed: bool = False
     unit: str | None = None
+    key: Key | None = None
 
 
 def rerun(
@@ -56,7 +58,8 @@ def rerun(
     dry_run, force = settings.get("dry_run", False), settings.get("force", False)
     with stored.reading() as store:
         history = History(as_in_run(draft, store, name).check(offline=True), store, name)
-        ticks = _chosen(history, store, Choice(**choice))
+        wanted = Choice(**choice)
+        ticks = _chosen(History(history.graph, store, name, wanted.key), store, wanted)
         if not ticks:
             return None
         graph = _as_it_was_given(draft, store, ticks).check(offline=dry_run)
@@ -66,7 +69,9 @@ def rerun(
         scope = scope_of(graph, history, ticks, settings.get("skip", ()))
         settings |= {"state": stored.location, "name": name, "skip": scope.muted}
         settings["backfill"] = range_around(again)
-        with launched(graph, settings, rerun=again, left_out=scope.left_out) as run:
+        with launched(
+            graph, settings, rerun=again, left_out=scope.left_out, others=scope.others
+        ) as run:
             result = execute(run)
         record = run.checkpoints.record
         if record.finished and not dry_run:
@@ -101,7 +106,7 @@ def _chosen(history: History, store: Store, choice: Choice) -> list[Tick]:
         for x in found
     )
     wanted = (x for x in ticks if x.attempts and (x.last.state == "failed" or not choice.failed))
-    return list({(x.last.id, to_micros(x.last.time)): x for x in wanted}.values())
+    return list({x.last.identity: x for x in wanted}.values())
 
 
 def _in_range(history: History, choice: Choice, *, failed: bool) -> list[Tick]:
@@ -166,4 +171,6 @@ def _supersede(graph: Graph, store: Store, ticks: list[Tick], *, mended: bool) -
 def _times_of(attempts: dict[bytes, list[Attempt]], key: bytes) -> set[int | None]:
     """The ticks of a cause that were run again. None is among them if that is all of its ticks."""
     times: set[int | None] = {to_micros(attempt.time) for attempt in attempts[key]}
-    return times | {None} if len(times) >= attempts[key][0].cause.size else times
+    cause = attempts[key][0].cause
+    count = len({attempt.identity for attempt in attempts[key]}) + len(cause.apart)
+    return times | {None} if count >= cause.size else times

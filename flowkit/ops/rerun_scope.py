@@ -7,7 +7,7 @@ from typing import NamedTuple
 from flowkit.model.graph import Endpoint, Graph
 from flowkit.model.hooks import methods
 from flowkit.model.protocols import Scheduled
-from flowkit.model.recovery import LeftOut
+from flowkit.model.recovery import LeftOut, OtherTicks
 from flowkit.ops.history import History, Tick
 from flowkit.values import FlowError, Problem
 
@@ -15,6 +15,8 @@ from flowkit.values import FlowError, Problem
 class Scope(NamedTuple):
     muted: list[str]
     left_out: dict[Endpoint, LeftOut]
+    others: dict[str, OtherTicks]
+    """As `Redo` has them."""
 
 
 def scope_of(graph: Graph, history: History, ticks: list[Tick], skip: Collection[str]) -> Scope:
@@ -42,7 +44,15 @@ def scope_of(graph: Graph, history: History, ticks: list[Tick], skip: Collection
                 left_out[link.target] = LeftOut(reason, entirely=link.target not in fed)
             else:
                 suppliers |= before
-    return Scope([*sorted(graph.units.keys() - active - suppliers), *skip], left_out)
+    keyed = {tick.unit for tick in ticks if tick.last.key is not None}
+    others = {name: _not_among(history, name, ticks) for name in keyed}
+    return Scope([*sorted(graph.units.keys() - active - suppliers), *skip], left_out, others)
+
+
+def _not_among(history: History, name: str, ticks: list[Tick]) -> OtherTicks:
+    chosen = {tick.attempts[0].identity for tick in ticks}
+    others = (x.last for x in history.newest(unit=name) if x.attempts[0].identity not in chosen)
+    return [(x.time.astimezone(UTC), x.key) for x in others if x.state != "skipped"][::-1]
 
 
 def _reached(graph: Graph, name: str) -> set[str]:
@@ -63,12 +73,12 @@ def _other_ticks(graph: Graph, history: History, name: str, ticks: list[Tick]) -
     if not isinstance(graph.units.get(name), Scheduled):
         return None
     firsts = [tick.attempts[0] for tick in ticks if tick.unit == name]
-    chosen = {(first.id, first.time) for first in firsts}
+    chosen = {first.identity for first in firsts}
     runs = {(first.cause.run, first.cause.run_started) for first in firsts}
     others = (
         first
         for first in (tick.attempts[0] for tick in history.newest(unit=name))
-        if (first.id, first.time) not in chosen
+        if first.identity not in chosen
         and (first.cause.run, first.cause.run_started) in runs
         and first.state != "skipped"
     )

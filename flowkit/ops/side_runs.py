@@ -29,7 +29,9 @@ def as_in_run(draft: Draft, store: Store, run: str) -> Draft:
 
 def redone(tick: Tick) -> RedoneTick:
     last = tick.last
-    return RedoneTick(last.time.astimezone(UTC), tick.unit, last.event, last.state, last.id)
+    return RedoneTick(
+        last.time.astimezone(UTC), tick.unit, last.event, last.state, last.id, last.key
+    )
 
 
 def ticks_of_rerun(history: History, run: str) -> list[RedoneTick]:

@@ -6,7 +6,7 @@ bytes, for state that is read a part at a time. Its ids are the digest, `END` an
 """
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from flowkit.store.database import Connection, in_clauses
 from flowkit.store.records import Checkpoint, Row
@@ -62,6 +62,13 @@ def _changes(flow: bytes, checkpoint: Checkpoint) -> dict[bytes, bytes | None]:
             row_id = flow + name[:_LONGEST_NAME] + hashlib.sha256(name).digest()
             changes[row_id] = None if value is None else name + END + value
     return changes
+
+
+def add_to_index(
+    connection: Connection, flow: bytes, entries: Iterable[tuple[bytes, bytes]]
+) -> None:
+    """Add entries whose keys are new."""
+    connection.insert("flowkit_rows", in_parts((flow + END + key, data) for key, data in entries))
 
 
 def record(connection: Connection, flow: bytes) -> bytes | None:

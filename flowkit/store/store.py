@@ -83,6 +83,18 @@ class Store:
         token = os.urandom(16)
         self._write(lambda c: topics.post(c, messages, token))
 
+    def post_indexed(self, flow: str, topic: str, filed: Sequence[tuple[bytes, bytes]]) -> None:
+        """Publish bodies, and put each in a flow's index too, under a prefix and its 8-byte id."""
+        token = os.urandom(16)
+
+        def post(connection: Connection) -> None:
+            if topics.post(connection, [(topic, body) for _, body in filed], token):
+                numbered = enumerate(filed, topics.last_id(connection, topic) - len(filed) + 1)
+                entries = ((prefix + n.to_bytes(8), body) for n, (prefix, body) in numbered)
+                rows.add_to_index(connection, digest(flow), entries)
+
+        self._write(post)
+
     def messages(self, topic: str, after: int, limit: int, size: float = math.inf) -> list[Message]:
         """The oldest messages with an id above `after`, to about `size` bytes. Ids start at 1."""
         return self._database.run(lambda c: topics.read(c, topic, after, limit, size))
@@ -157,7 +169,7 @@ class Store:
         wanted = None if ids is None else list(ids)
         return self._database.run(lambda c: dead_letters.find(c, digest(flow), wanted, limit))
 
-    def _write(self, work: Callable[[Connection], None]) -> None:
+    def _write(self, work: Callable[[Connection], object]) -> None:
         if time.monotonic() >= self._next_prune:
             self._next_prune = time.monotonic() + _PRUNE_EVERY_SECONDS
             self._database.run(topics.prune)

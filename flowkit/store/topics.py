@@ -26,10 +26,7 @@ def _append(connection: Connection, name: str, bodies: list[bytes]) -> None:
     topic = digest(name)
     expires = None if name.startswith(_CONTROL_PREFIX) else _expiry(connection, _KEPT_SECONDS)
     connection.insert_if_absent("flowkit_topics", topic=topic, last_message=0)
-    # The counter stays locked until the commit, so ids become visible in order.
-    last = connection.scalar(
-        "SELECT last_message FROM flowkit_topics WHERE topic = ? {for_update}", topic
-    )
+    last = last_id(connection, name)
     connection.execute(
         "UPDATE flowkit_topics SET last_message = ? WHERE topic = ?", last + len(bodies), topic
     )
@@ -37,12 +34,20 @@ def _append(connection: Connection, name: str, bodies: list[bytes]) -> None:
     connection.insert("flowkit_messages", in_parts(numbered))
 
 
-def post(connection: Connection, messages: Iterable[tuple[str, bytes]], token: bytes) -> None:
-    """Publish messages, unless an earlier attempt with this token already has."""
-    if not connection.may_lose_replies or connection.insert_if_absent(
+def post(connection: Connection, messages: Iterable[tuple[str, bytes]], token: bytes) -> bool:
+    """Publish messages, or return False if an earlier attempt with this token already has."""
+    is_new = not connection.may_lose_replies or connection.insert_if_absent(
         "flowkit_receipts", token=token, expires=_expiry(connection, _RECEIPT_SECONDS)
-    ):
+    )
+    if is_new:
         publish(connection, messages)
+    return is_new
+
+
+def last_id(connection: Connection, topic: str) -> int:
+    """The topic's counter stays locked until the commit, so ids become visible in order."""
+    sql = "SELECT last_message FROM flowkit_topics WHERE topic = ? {for_update}"
+    return int(connection.scalar(sql, digest(topic)))
 
 
 def _expiry(connection: Connection, seconds: float) -> float:

@@ -120,6 +120,19 @@ def test_idle_flows_are_woken_for_what_other_processes_store(folder):
     stop(supervisor)
 
 
+def test_a_served_flow_is_woken_by_a_change_to_its_schedules(folder):
+    each = {"type": "Scheduler", "key": "id", "cron_field": "cron"}
+    folder.write("reports", in_a_row(Each=each, Save={"type": "Sink", "path": "reports.jsonl"}))
+    supervisor = folder.serve()
+    folder.wait_until("reports", "running")
+    with flowkit.connect(folder.path / "reports.json") as reports:
+        for count in (1, 2):
+            reports.schedules("Each").set(count, at="2020-01-01")
+            eventually(lambda: len(folder.events("reports")) == count, 20)  # noqa: B023
+    assert [tick["id"] for tick in folder.events("reports")] == [1, 2]
+    stop(supervisor)
+
+
 TALK = """
 import logging, sys
 def talk(event):

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import accumulate, islice
 from typing import Generic, TypeVar
 
-from flowkit import Context, Event, Gap, Redo, RedoneTick, Refused, Stretch, to_micros
+from flowkit import Context, Event, Gap, Key, Redo, RedoneTick, Refused, Stretch, to_micros
 from flowkit_units.tick_ranges import covering_options, overlaps, written_time
 
 T = TypeVar("T")
@@ -127,9 +127,9 @@ class AppendGuard:
     ) -> str | None:
         """Found now, a refusal leaves no run behind that has written half of the other outputs."""
         start, end = to_micros(redo.start), to_micros(redo.end)
-        times = [(tick.unit, to_micros(tick.time)) for tick in ticks]
-        for source, time in times or [(gap.source, max(gap.first, start)) for gap in gaps]:
-            new = Stretch(source, time, time, self.log.launched, self._ctx.flow)
+        times = [(tick.unit, to_micros(tick.time), tick.key) for tick in ticks]
+        for source, time, key in times or [(x.source, max(x.first, start), x.key) for x in gaps]:
+            new = Stretch(source, time, time, self.log.launched, self._ctx.flow, key=key)
             if isinstance(verdict := self._judge_ticks(output, new, replayed=False), str):
                 return verdict
         # A rerun of failed ticks alone may make only windows that the output lacks.
@@ -182,10 +182,13 @@ class AppendGuard:
         in_part = False
         for old in self._of_others(found, new):
             gaps = self._all_gaps().overlapping(new.first, new.last)
-            own = [gap for gap in gaps if (gap.source, gap.series) == (old.source, old.series)]
-            # A range has no count for each tick, and ticks at one instant cannot be told apart.
+            ticks = old.source, old.series, new.key
+            own = [gap for gap in gaps if (gap.source, gap.series, gap.key) == ticks]
+            # A range has no count for each tick, and only keys tell ticks of an instant apart.
             alone = new.first == new.last
-            had_rows = self.log.had_rows(old.source, new.first, old.series) if alone else None
+            had_rows = (
+                self.log.had_rows(old.source, new.first, old.series, new.key) if alone else None
+            )
             if not (_spans(old, new) and all(_spans(gap, new) for gap in own)):
                 in_part = True
             elif not own and had_rows is not False:
@@ -230,7 +233,7 @@ class AppendGuard:
         redo = self._ctx.redo
         if replayed or not redo or redo.kind == "backfill":
             return Verdict.SKIP
-        ended_well = (new.source, new.last) in self._ended_well
+        ended_well = (new.source, new.last, new.key) in self._ended_well
         if not ended_well or (new.summarised and len(self._ended_well) < len(redo.ticks)):
             return Verdict.SKIP
         return (
@@ -279,9 +282,10 @@ class AppendGuard:
         return [gap for gap in earlier if redo and overlaps(redo, gap)]
 
     @cached_property
-    def _ended_well(self) -> set[tuple[str, int]]:
+    def _ended_well(self) -> set[tuple[str, int, Key | None]]:
         ticks = self._ctx.redo.ticks if self._ctx.redo else ()
-        return {(x.unit, to_micros(x.time)) for x in ticks if x.state in ("ok", "handled")}
+        well = (tick for tick in ticks if tick.state in ("ok", "handled"))
+        return {(tick.unit, to_micros(tick.time), tick.key) for tick in well}
 
 
 def _spans(old: Stretch | Gap, new: Stretch) -> bool:

@@ -25,6 +25,7 @@ _LEVEL_COLOURS = {"warning": "yellow", "error": "red", "critical": "red"}
 @click.option("--to", "end", metavar="INSTANT", help="Only ticks before this time.")
 @click.option("--failed", is_flag=True, help="Only ticks that failed.")
 @click.option("--unit", metavar="UNIT", help="Only the ticks of this unit.")
+@click.option("--key", metavar="KEY", help="Only the ticks of this key's schedule.")
 @click.option(
     "--limit",
     metavar="N",
@@ -41,6 +42,7 @@ def command(
     end: str | None,
     failed: bool,
     unit: str | None,
+    key: str | None,
     limit: int | None,
     as_json: bool,
     state: str | None,
@@ -56,11 +58,15 @@ def command(
     limit = DEFAULT_LIMIT if limit is None else limit
     with connected(path, state, name) as flow:
         one_more = limit and limit + 1  # which tells whether there are older ones
-        ticks = flow.history(time, start=start, end=end, failed=failed, unit=unit, limit=one_more)
+        ticks = flow.history(
+            time, start=start, end=end, failed=failed, unit=unit, key=key, limit=one_more
+        )
     has_older = time is None and 0 < limit < len(ticks)
     ticks = ticks[has_older:]
     if not ticks:
-        log.info("No such ticks." if narrowed or unit else f'"{flow.name}" has no ticks yet.')
+        log.info(
+            "No such ticks." if narrowed or unit or key else f'"{flow.name}" has no ticks yet.'
+        )
     elif as_json:
         click.echo(b"\n".join(map(to_json, ticks)))
     elif time is not None:
@@ -79,6 +85,7 @@ def _table(ticks: list[Facts]) -> list[str]:
     cells = {
         "TICK": [tick["time"].isoformat() for tick in ticks],
         "UNIT": [printable(tick["unit"]) for tick in ticks],
+        "KEY": [_key(tick) for tick in ticks],
         "STATE": [state_text(tick["state"]) for tick in ticks],
         "TOOK": list(map(_took, ticks)),
         "ATTEMPT": [str(tick["attempt"]) for tick in ticks],
@@ -91,6 +98,10 @@ def _table(ticks: list[Facts]) -> list[str]:
     if set(cells["ATTEMPT"]) == {"1"}:
         del shown["ATTEMPT"]
     return columns([list(map(dim, shown)), *zip(*shown.values(), strict=True)], "")
+
+
+def _key(tick: Facts) -> str:
+    return printable(str(tick.get("key", "")))
 
 
 def _took(attempt: Facts) -> str:
@@ -117,7 +128,8 @@ def _strip(name: str, ticks: list[Facts]) -> str:
 
 
 def _in_full(tick: Facts) -> Iterator[str]:
-    yield f"{bold(tick['unit'])} {bold(tick['time'].isoformat())}: {state_text(tick['state'])}"
+    name = " ".join(filter(None, (tick["unit"], _key(tick), tick["time"].isoformat())))
+    yield f"{bold(name)}: {state_text(tick['state'])}"
     yield dim(to_text(tick["event"]))
     for number, attempt in enumerate(tick["attempts"], 1):
         started = attempt["started"].astimezone(tick["time"].tzinfo)

@@ -13,7 +13,8 @@ from typing import NamedTuple
 
 from flowkit.engine.control import messages
 from flowkit.engine.control.messages import Instruction, Replayed, Request, Sent
-from flowkit.engine.control.pause import Pause
+from flowkit.engine.control.pause import Pause, pause_topic_of
+from flowkit.engine.control.shared_changes import SharedChanges
 from flowkit.engine.control.thread_queue import ThreadQueue, is_an_entrance, takes_input
 from flowkit.engine.dispatch import Dispatcher
 from flowkit.engine.errors import Failure
@@ -40,7 +41,9 @@ class ControlTopic:
         self._flow, self._thread_queue = flow, thread_queue
         self._checkpoints = flow.work.checkpoints
         self._topic = messages.control_topic_of(flow.mode.name)
-        self.pause = Pause(flow)
+        self.pause, self._shared = Pause(flow), SharedChanges(flow)
+        self.topics = [self._topic, pause_topic_of(flow.mode.name), *self._shared.topics]
+        """All those in which `fetch` looks."""
         self.on_request: Callable[[Request], object] = self._decline
         self.last_stored = self.last_delivered = self._last_fetched = 0
         """Ids of messages."""
@@ -70,7 +73,8 @@ class ControlTopic:
     @property
     def catching_up(self) -> bool:
         """Whether what was stored before the start is still coming, which timers must wait for."""
-        return self.last_delivered < (self._last_at_start or 0) and not self.waits_for_room
+        is_behind = self.last_delivered < (self._last_at_start or 0) and not self.waits_for_room
+        return is_behind or self._shared.catching_up
 
     # Reading
 
@@ -80,13 +84,13 @@ class ControlTopic:
             async with self._looking:
                 self._woken = False
                 found = await asyncio.to_thread(self._read, has_page=bool(self._fetched))
-                page, self.last_stored, pause_moved = found
+                page, self.last_stored, other_news = found
                 if page:
                     self._fetched += page
                     self._last_fetched = page[-1].message
-                if page or pause_moved:
+                if page or other_news:
                     self._flow.work.nudge()
-        return bool(self._fetched) and not self.waits_for_room
+        return (bool(self._fetched) and not self.waits_for_room) or self._shared.waiting
 
     async def watch(self) -> None:
         pause = longest = self._flow.mode.polling.pause(_LONGEST_PAUSE)
@@ -101,7 +105,7 @@ class ControlTopic:
                 await asyncio.sleep(_SHORTEST_PAUSE)  # so that single events share a checkpoint
 
     def _read(self, *, has_page: bool) -> tuple[list[_Fetched], int, bool]:
-        """A page unless one is still undelivered, the newest id, and whether the pause changed."""
+        """A page unless one is still undelivered, the newest id, and if there is other news."""
         store, name, last = self._flow.mode.store, self._flow.mode.name, self._last_fetched
         page: list[_Fetched] = []
         if not has_page:
@@ -112,13 +116,14 @@ class ControlTopic:
                 if not page or page[-1].message != last:  # its letters have been discarded
                     page.append(_Fetched(last, None))
         more = store.backlog(self._topic, last) if page or has_page else 0
-        return page, last + more, self.pause.read()
+        return page, last + more, self.pause.read() | self._shared.look()
 
     # Delivering
 
     def deliver(self) -> None:
         """Hand over what was fetched, as far as there is room."""
         self.pause.apply()
+        self._shared.deliver()
         if self._last_at_start is None:
             self._last_at_start = self.last_stored
         if not self._fetched or self._checkpoints.behind:

@@ -68,6 +68,8 @@ class Coverage:
         return any(self._redo.kind == "rerun" or self._has_tick(name, *part) for part in parts)
 
     def _has_outside(self, name: str, ticks: TimeRange) -> bool:
+        if name in self._redo.others:
+            return self._redo.leaves_out(name, ticks)
         start = ticks.start
         for part in self._covered(name, ticks):
             if self._has_tick(name, start, part.start):

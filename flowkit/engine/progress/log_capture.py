@@ -55,15 +55,16 @@ class LogWriter:
         lines = [_shortened(line) for line in masked.splitlines()]
         key = self._origin().cause
         cause = work.ledger.in_memory(key)
-        in_range, tick = None, None
+        in_range, own_key, tick = None, None, None
         if cause and cause.recipe is None:
             tick = cause.local_time()
         elif cause and self._event:
             event = self._event()
-            in_range = tick_time(work.graph, cause, event)
-            tick = None if in_range is None else cause.local_time(in_range, event)
+            in_range, own_key = tick_time(work.graph, cause, event), cause.key_in(event)
+            is_known = in_range is not None or cause.key_field
+            tick = cause.local_time(in_range, event) if is_known else None
         if key and work.mode.durable:
-            self._store(log_key(key, in_range), lines, level)
+            self._store(log_key(key, in_range, own_key), lines, level)
         if show and log.isEnabledFor(level):
             self._show(lines, level, tick)
 

@@ -25,13 +25,14 @@ class Outcomes:
         self._reach = cache(self._units_reached)
         self._barriers = cache(self._barriers_reached)
         self._upstream = cache(self._graph.upstream)
+        self._key_field = cache(self._find_key_field)
 
     # Beginning
 
     def begin(self, unit: str, port: str, at: int, event: Event, **facts: Any) -> bytes:
         """Open the cause of one tick. `port` is empty unless it is an outcome of another."""
         name = f"{unit}.{port}" if port else unit
-        key = self._ledger.begin(name, at, event=event, **facts)
+        key = self._ledger.begin(name, at, event=event, key_field=self._key_field(unit), **facts)
         for barrier in self._barriers(name):
             self._ledger.hold(key, barrier.name, 1, timed=True)
         return key
@@ -39,6 +40,10 @@ class Outcomes:
     def shares_causes(self, source: Node) -> bool:
         """Whether a source's ticks may share a cause, since nothing needs to tell them apart."""
         reached = self._reach(source.name)
+        if self._key_field(source.name):  # no unit may hold part of a tick that is set apart
+            nodes = map(self._nodes.__getitem__, reached)
+            if any(node.state.tables or node.alarms for node in nodes):
+                return False
         return self.tracking.isdisjoint(reached) and source.name not in self.tracking
 
     def emit_ticks(
@@ -75,6 +80,7 @@ class Outcomes:
         self, unit: str, first: datetime, last: datetime, size: int, recipe: Any, **facts: Any
     ) -> bytes:
         at, start = to_micros(last), to_micros(first)
+        facts["key_field"] = self._key_field(unit)
         return self._ledger.begin(unit, at, first=start, size=size, recipe=recipe, **facts)
 
     def reopen(self, key: bytes | None, *, force: bool) -> None:
@@ -99,6 +105,10 @@ class Outcomes:
         for name in cause.superseded:
             if (node := self._nodes.get(name)) and node.calls:
                 node.calls.drop_superseded()
+
+    def _find_key_field(self, name: str) -> str | None:
+        unit = self._nodes[name].unit
+        return unit.key_field() if isinstance(unit, Scheduled) else None
 
     def _units_reached(self, name: str) -> set[str]:
         unit, _, port = name.partition(".")

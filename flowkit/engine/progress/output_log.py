@@ -2,20 +2,21 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from functools import cache
+from functools import cache, lru_cache
 from typing import Literal
 
 from flowkit.engine.node import Node
 from flowkit.engine.progress.outcomes import Outcomes
 from flowkit.engine.state import history
 from flowkit.engine.state.gaps import GapFinder
-from flowkit.engine.state.history import END, OPEN, SINGLE, Cause
+from flowkit.engine.state.history import END, OPEN, PRUNED, SINGLE, Cause
 from flowkit.engine.state.output_entries import Entries, OutputEntries
 from flowkit.model.graph import Graph, reachable
 from flowkit.model.outputs import Gap, Stretch, Summarises
 from flowkit.model.protocols import Scheduled
 from flowkit.model.recovery import GuardsRecovery
 from flowkit.model.state import Cause as PublicCause
+from flowkit.model.state import Key
 from flowkit.values import Event
 
 _ALERTS = ("failed", "overdue")
@@ -45,6 +46,8 @@ class NodeOutputLog:
         self._summarised = any(isinstance(unit, Summarises) for unit in units)
         self._before = cache(self._units_before)
         self._reach = cache(self._inputs_reached)
+        # A rerun or backfill asks for each key of an instant in turn.
+        self._attempts_at = lru_cache(maxsize=bool(work.mode.backfill))(self._read_attempts)
 
     # The rows that are being handled
 
@@ -65,7 +68,7 @@ class NodeOutputLog:
             ends = [history.tick_time(self._graph, cause, events[place]) for place in (0, -1)]
             if ends[0] is not None and ends[1] is not None and ends[0] <= ends[1]:
                 first, last = ends[0], ends[1]
-        return Stretch(cause.unit, first, last, cause.series, run)
+        return Stretch(cause.unit, first, last, cause.series, run, key=cause.key)
 
     def is_replayed(self) -> bool:
         cause = self._ledger.get(self._node.origin.cause)
@@ -107,11 +110,20 @@ class NodeOutputLog:
         keys = (key[start:] for key, _ in self._index.scan(OPEN, OPEN + END))
         return (self._decoded(stored) for key in keys if (stored := self._index.get(key)))
 
-    def had_rows(self, source: str, time: int, series: int) -> bool | None:
+    def had_rows(self, source: str, time: int, series: int, key: Key | None) -> bool | None:
+        """Ticks with keys that reach an output never share a cause, so a missing one never ran."""
+        attempts, is_whole = self._attempts_at(source, time)
+        found = [self._node.name in x.rows for x in attempts.get(key, ()) if x.series == series]
+        return any(found) if found or (key is not None and is_whole) else None
+
+    def _read_attempts(self, source: str, time: int) -> tuple[dict[Key | None, list[Cause]], bool]:
+        """Those of an instant by their key, and whether the history still has all of them."""
         prefix = history.unit_prefix(SINGLE, source) + history.time_key(time)
-        attempts = (self._decoded(stored) for _, stored in self._index.scan(prefix, prefix + END))
-        found = [self._node.name in each.rows for each in attempts if each.series == series]
-        return any(found) if found else None
+        attempts: dict[Key | None, list[Cause]] = {}
+        for cause in (self._decoded(data) for _, data in self._index.scan(prefix, prefix + END)):
+            attempts.setdefault(cause.key, []).append(cause)
+        pruned = self._index.get(history.unit_prefix(PRUNED, source)) or b""
+        return attempts, pruned < history.time_key(time)
 
     def _decoded(self, stored: bytes) -> Cause:
         return Cause(**self._graph.variables.unpack(stored))

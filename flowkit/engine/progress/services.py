@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from dataclasses import is_dataclass
 from datetime import datetime
 from functools import cached_property, partial
@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from flowkit.engine.batch import Origin
 from flowkit.engine.errors import Failures
 from flowkit.engine.extensions import Workers
-from flowkit.engine.node import Node, Port
+from flowkit.engine.node import Listening, Node, Port
 from flowkit.engine.progress.alarms import ScheduleAlarm, TimerAlarm
 from flowkit.engine.progress.completion import Completion
 from flowkit.engine.progress.coverage import Coverage
@@ -20,12 +20,13 @@ from flowkit.engine.progress.output_log import NodeOutputLog
 from flowkit.engine.progress.watermark import EventWatermark, FlowWatermark
 from flowkit.engine.state.queue import Codec, DurableQueue
 from flowkit.engine.state.releases import last_released, read_released
+from flowkit.engine.state.shared_rows import SHARED, SharedRows
 from flowkit.engine.state.timers import Timer
 from flowkit.model.graph import Endpoint
 from flowkit.model.outputs import OutputLog
-from flowkit.model.protocols import Scheduled
+from flowkit.model.protocols import Scheduled, SharesTable
 from flowkit.model.recovery import LeftOut, TimeRange
-from flowkit.model.state import Cause, DelayQueue, Queue, Span, Watermark
+from flowkit.model.state import Cause, DelayQueue, Key, Queue, Span, StoredTable, Watermark
 from flowkit.values import Event, did_you_mean, to_datetime
 
 V = TypeVar("V")
@@ -133,6 +134,26 @@ class ProgressServices:
         queue.holds_are_timed = True
         self._completion.after_earlier_events(self._node, queue, callback)
 
+    # Tables that stay in the store
+
+    def stored_table(
+        self, name: str, encode: Callable[[V], Any], decode: Callable[[Any], V]
+    ) -> StoredTable[V]:
+        table = self._node.state.stored_table(name)
+        table.encode, table.decode = encode, decode
+        return table
+
+    def shared_table(self) -> StoredTable[Event]:
+        if not self._node.work.mode.backfill:
+            self._node.listening = Listening.NEXT_TIME
+        return self._node.state.stored_table(SHARED)
+
+    def shared_rows(self) -> Iterator[tuple[Key, Event]]:
+        work, unit = self._node.work, self._node.unit
+        assert isinstance(unit, SharesTable)
+        live = self._ledger.name
+        return SharedRows(work.mode.store, live, self.name, unit, work.graph.variables).items()
+
     # Watermarks
 
     def flow_watermark(self, on_advance: Callable[[], object]) -> Watermark:
@@ -211,11 +232,18 @@ class ProgressServices:
     def break_series(self) -> None:
         self._ledger.end_series(self.name)
 
-    def track_ticks(self) -> None:
+    def track_ticks(self, on_rest: Callable[[Key], bool] | None = None) -> None:
         self._outcomes.tracking.add(self.name)
 
-    def ticks_under_way(self) -> int:
-        return len(self._ledger.under_way.get(self.name, ()))
+        def tell(key: Key) -> None:
+            if on_rest and on_rest(key) and self._schedule:
+                self._schedule.forget(changed=False)
+
+        if on_rest:
+            self._ledger.on_rest[self.name] = tell
+
+    def ticks_under_way(self, key: Key | None = None) -> int:
+        return len(self._ledger.under_way.get(self.name if key is None else (self.name, key), ()))
 
     def open_ticks(self) -> int:
         return self._node.work.checkpoints.record.open_ticks.get(self.name, 0)

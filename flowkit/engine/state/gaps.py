@@ -66,4 +66,4 @@ class GapFinder:
 def _gap(cause: Cause, tick: int | None = None) -> Gap:
     first = cause.time if cause.first is None else cause.first
     span = (first, cause.time) if tick is None else (tick, tick)
-    return Gap(cause.unit, *span, cause.series, cause.run, "failed", has_rows=False)
+    return Gap(cause.unit, *span, cause.series, cause.run, "failed", has_rows=False, key=cause.key)

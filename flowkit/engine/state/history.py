@@ -5,8 +5,11 @@ key is also the cause's id. It sorts by kind, unit, time and then the order of t
 
     SINGLE | RANGE   +   hash of the unit   +   time of the (last) tick   +   serial
 
+The serial ends in two random bytes, or for a tick with a key in two bytes of that key's hash.
+
 The failed causes and the open ones are also listed under `FAILED` and `OPEN`, followed by their id.
 A cause's log is under `LOG` and its id, and `RELEASED` numbers the live ticks that ended `ok`.
+`PRUNED` and the hash of a unit has the time up to which its single ticks may have been deleted.
 """
 
 import hashlib
@@ -15,19 +18,20 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any, Literal
 
-from msgspec import Struct, field
+from msgspec import Struct, field, msgpack
 
 from flowkit.expressions import Variables
 from flowkit.model.graph import Graph
 from flowkit.model.protocols import Scheduled
 from flowkit.model.state import Cause as PublicCause
+from flowkit.model.state import Key
 from flowkit.store import Store
 from flowkit.values import Event, pack_struct, to_datetime, to_micros
 
 State = Literal["running", "waiting", "ok", "handled", "failed", "skipped"]
 
 SINGLE, RANGE, FAILED, OPEN = b"h", b"r", b"f", b"o"
-LOG, LOG_GROWTH, RELEASED = b"l", b"g", b"e"
+LOG, LOG_GROWTH, RELEASED, PRUNED = b"l", b"g", b"e", b"p"
 END = b"\xff" * 9
 """Added to a prefix, it gives a key above all that start with it."""
 BACKFILL, RERUN, EARLIER = "@backfill:", "@rerun:", "@earlier:"
@@ -51,6 +55,12 @@ class Cause(Struct, omit_defaults=True, eq=False, gc=False):
     size: int = 1
     first: int | None = None
     """The time of a range's first tick. `time` is that of its last."""
+    key_field: str | None = None
+    """The field in which its ticks have their keys, if they have any."""
+    apart: dict[str, bytes] = field(default_factory=dict)
+    """In a range: by the hash of its key, the cause of its own that a tick got when it failed."""
+    part_of: bytes | None = None
+    """For such a cause, the id of the range."""
     repeats: bytes | None = None
     """In a rerun, the id of the attempt that this one repeats."""
     series: int = 0
@@ -96,6 +106,15 @@ class Cause(Struct, omit_defaults=True, eq=False, gc=False):
     def packed(self, variables: Variables) -> bytes:
         return pack_struct(self, ("event", "recipe", "errors"), variables.pack)
 
+    def key_in(self, event: Event | None) -> Key | None:
+        """The key of one of its ticks, or of an event that still has its tick's."""
+        key = event.get(self.key_field) if event and self.key_field else None
+        return key if isinstance(key, str | int) else None
+
+    @property
+    def key(self) -> Key | None:
+        return self.key_in(self.event)
+
     def for_units(self, key: bytes) -> PublicCause:
         first = to_datetime(self.time if self.first is None else self.first)
         last = to_datetime(self.time)
@@ -114,6 +133,15 @@ class Cause(Struct, omit_defaults=True, eq=False, gc=False):
             self.letter_times.append(tick)
         elif tick in self.letter_times:
             self.letter_times.remove(tick)
+
+
+class _Sized(Struct):
+    size: int = 1
+
+
+def size_of(stored: bytes) -> int:
+    """The `size` of a stored cause, without the cost of decoding its recipe."""
+    return msgpack.decode(stored, type=_Sized).size
 
 
 def _is_at(time: datetime, micros: int) -> bool:
@@ -147,6 +175,16 @@ def unit_prefix(kind: bytes, unit: str) -> bytes:
     return kind + hashlib.blake2b(unit.encode(), digest_size=8).digest()
 
 
+def key_hash(key: Key) -> bytes:
+    """Eight bytes. 42 and "42" have the same, since a command line cannot tell them apart."""
+    return hashlib.blake2b(str(key).encode(errors="surrogatepass"), digest_size=8).digest()
+
+
+def id_ending(key: Key) -> bytes:
+    """How the ids of a key's causes end, so that others need not be decoded to find them."""
+    return key_hash(key)[:2]
+
+
 def time_key(time: int) -> bytes:
     return (time + 2**63).to_bytes(8)
 
@@ -166,7 +204,12 @@ def open_prefix(run: str) -> bytes:
 
 
 def tick_time(graph: Graph, cause: Cause, event: Event) -> int | None:
-    """Which tick of a range an event follows from, if it still has that tick's time."""
+    """Which tick of a range an event follows from, if it still has that tick's time.
+
+    Ticks with keys share their time, so it says nothing of them: see `Ledger.set_apart`.
+    """
+    if cause.key_field:
+        return None
     unit = graph.units.get(cause.unit)
     time = event.get(unit.clock_field() or "") if isinstance(unit, Scheduled) else None
     if cause.first is None or not (isinstance(time, datetime) and time.tzinfo):

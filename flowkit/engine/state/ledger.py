@@ -8,7 +8,7 @@ import os
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from itertools import islice
 
 from flowkit.engine.batch import Origin
@@ -20,8 +20,10 @@ from flowkit.engine.state.releases import Releases
 from flowkit.engine.state.tally import Tally
 from flowkit.engine.state.tick_logs import TickLogs
 from flowkit.model.graph import Graph
+from flowkit.model.protocols import Scheduled
+from flowkit.model.state import Key
 from flowkit.store import Checkpoint
-from flowkit.values import Event
+from flowkit.values import Event, to_datetime
 
 _KEPT_IN_MEMORY = 4096
 _UNITS_PRUNED_AT_ONCE = 100
@@ -42,10 +44,13 @@ class Ledger:
         self._being_saved: dict[bytes, Cause] = {}
         self._stored_states: dict[bytes, State] = {}
         self._retrying: Counter[bytes] = Counter()
-        self.under_way: dict[str, set[bytes]] = {}
-        """For each unit, its causes that are running or wait for a retry."""
+        self.under_way: dict[str | tuple[str, Key], set[bytes]] = {}
+        """For each unit, and each of its keys, the causes that are running or wait for a retry."""
+        self.on_rest: dict[str, Callable[[Key], None]] = {}
+        """By unit: is told of each key that no longer has such a cause."""
+        self._ticks_of_range = lru_cache(maxsize=1)(self._ticks_by_key)
         self._salt = os.urandom(2)
-        self._pruned: list[bytes] = []
+        self._pruned: dict[bytes, bytes | None] = {}
         self.logs = TickLogs(self._index)
         self._releases = Releases(graph, mode, self._index)
         self.tallies: dict[str, Tally] = defaultdict(Tally)
@@ -58,7 +63,9 @@ class Ledger:
         record.last_cause = max(now, record.last_cause + 1)
         cause = Cause(unit, at, self._mode.name, record.started, now, **facts)  # type: ignore[arg-type]
         prefix = history.unit_prefix(SINGLE if cause.recipe is None else RANGE, unit)
-        key = prefix + history.time_key(at) + record.last_cause.to_bytes(8) + self._salt
+        own = cause.key if cause.key_field else None
+        salt = self._salt if own is None else history.id_ending(own)
+        key = prefix + history.time_key(at) + record.last_cause.to_bytes(8) + salt
         self._causes[key] = self.touched[key] = cause
         if cause.state != "skipped":
             record.open_ticks[unit] = record.open_ticks.get(unit, 0) + cause.size
@@ -156,6 +163,32 @@ class Ledger:
                 cause.errors = (*cause.errors, (unit, exception, message[:_LONGEST_ERROR]))
         return cause
 
+    def set_apart(self, origin: Origin, event: Event) -> Origin:
+        """Give a tick that fails a cause of its own, if it shares one with those of other keys.
+
+        No unit holds events of such a range, so the rest of the tick ends in this same turn.
+        """
+        shared = self.change(origin.cause)
+        key = shared.key_in(event) if shared and shared.recipe is not None else None
+        if shared is None or key is None or key not in self._ticks_of_range(shared):
+            return origin
+        if (name := history.key_hash(key).hex()) not in shared.apart:
+            shared.apart[name] = self.begin(
+                shared.unit,
+                shared.time,
+                event=self._ticks_of_range(shared)[key],
+                key_field=shared.key_field,
+                part_of=origin.cause,
+                series=shared.series,
+                since=shared.since,
+            )
+        return origin._replace(cause=shared.apart[name])
+
+    def _ticks_by_key(self, shared: Cause) -> dict[Key | None, Event]:
+        unit, time = self._graph.units[shared.unit], to_datetime(shared.time)
+        assert isinstance(unit, Scheduled)
+        return {shared.key_in(x): x for _, x in unit.ticks_in(shared.recipe, time, time, 0)}
+
     def drops(self, key: bytes | None, unit: str) -> bool:
         """Whether a unit must drop an event that it has held, since a rerun has taken its place."""
         cause = self.get(key)
@@ -172,6 +205,8 @@ class Ledger:
             self.under_way.setdefault(cause.unit, set()).add(key)
         elif cause.unit in self.under_way:
             self.under_way[cause.unit].discard(key)
+        if cause.unit in self.on_rest and cause.key is not None:
+            self._settle_key(key, cause.unit, cause.key, is_under_way=bool(taking_turns))
         was_open = cause.state in _OPEN
         if cause.holds:
             cause.state = "running" if taking_turns > self._retrying.get(key, 0) else "waiting"
@@ -189,6 +224,15 @@ class Ledger:
             self._checkpoints.unsaved[self] = None
         elif not cause.holds:
             self._causes.pop(key, None)
+
+    def _settle_key(self, cause: bytes, unit: str, key: Key, *, is_under_way: bool) -> None:
+        if is_under_way:
+            self.under_way.setdefault((unit, key), set()).add(cause)
+        elif causes := self.under_way.get((unit, key)):
+            causes.discard(cause)
+            if not causes:
+                del self.under_way[unit, key]
+                self.on_rest[unit](key)
 
     def open_causes(self) -> Iterator[bytes]:
         """Those of this run that the last checkpoint has."""
@@ -216,9 +260,9 @@ class Ledger:
 
     def snapshot(self, checkpoint: Checkpoint) -> None:
         entries = checkpoint.other_indexes.setdefault(self.name, {})
-        entries |= self.logs.take_changes() | dict.fromkeys(self._pruned)
+        entries |= self.logs.take_changes() | self._pruned
         self._releases.snapshot(list(self._unsaved.values()), self._checkpoints.record, checkpoint)
-        self._being_saved, self._unsaved, self._pruned = self._unsaved, {}, []
+        self._being_saved, self._unsaved, self._pruned = self._unsaved, {}, {}
         for key, cause in self._being_saved.items():
             entries[key] = cause.packed(self._graph.variables)
             for more_entries in self.on_failures.values() if cause.failures else ():
@@ -260,17 +304,21 @@ class Ledger:
             if newer >= limit:
                 old.append((key, stored))
             else:
-                newer += self._graph.variables.unpack(stored).get("size", 1)
+                newer += history.size_of(stored)
         has_letters = cache(partial(history.count_letters, self._mode.store))
         deleted: dict[bytes, list[bytes]] = {SINGLE: [], RANGE: []}
         for key, stored in (entry for entry in old if entry[0] not in self._causes):
             cause = Cause(**self._graph.variables.unpack(stored))
             failed = cause.state == "failed"
             if not (cause.holds or (failed and has_letters(cause.run))):
-                self._pruned += [key, FAILED + key] if failed else [key]
+                self._pruned |= dict.fromkeys([key, FAILED + key] if failed else [key])
                 deleted[key[:1]].append(key)
                 self._checkpoints.unsaved[self] = None
-        self._pruned += self.logs.keys_of(deleted[SINGLE]) + self.logs.keys_of(deleted[RANGE])
+        for causes in deleted.values():
+            self._pruned |= dict.fromkeys(self.logs.keys_of(causes))
+        if deleted[SINGLE] and oldest_kept:
+            newest = history.time_key(history.time_of(oldest_kept))
+            self._pruned[history.unit_prefix(history.PRUNED, unit)] = newest
 
 
 _OPEN = ("running", "waiting")

@@ -168,4 +168,5 @@ def _joined(old: Stretch, new: Stretch, bridges: bool) -> Stretch | None:
     if not bridges and (new.first > old.last or old.first > new.last):
         return None
     first, last = min(old.first, new.first), max(old.last, new.last)
-    return Stretch(old.source, first, last, old.series, old.run, old.summarised, windows)
+    key = old.key if old.key == new.key else None
+    return Stretch(old.source, first, last, old.series, old.run, old.summarised, windows, key)

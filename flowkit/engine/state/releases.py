@@ -8,7 +8,7 @@ range, under the number of its last. The newest `limits.history` are kept.
 import time
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any
 
 from msgspec import Struct, structs
@@ -25,6 +25,8 @@ from flowkit.values import Event, pack, to_datetime, to_micros, unpack
 _TICKS_IN_AN_ENTRY = 512
 _SECONDS_A_NEW_READER_LOOKS_BACK = 7 * 24 * 3600
 """As long as messages are kept."""
+_ONE_INSTANT = "="
+"""In place of a unit's type, for ticks that all have the same time."""
 
 
 class _Entry(Struct):
@@ -38,6 +40,8 @@ class _Entry(Struct):
     recipe: Any = None
 
     def ticks(self, skip: int) -> Iterator[datetime]:
+        if self.unit_type == _ONE_INSTANT:
+            return repeat(self.times[0], self.size - skip)
         if not self.unit_type.isidentifier():  # a stored name must never import a module
             return iter(self.times[skip:])
         source, (first, last) = unit_class(self.unit_type), self.times
@@ -82,6 +86,12 @@ class Releases:
         cause.unreleased = list(failed if waiting is None else failed & waiting)
         if cause.first is None:
             _add_times([cause.local_time()], entries)
+            return
+        if cause.key_field:  # its ticks are of one instant
+            if size := cause.size - len(cause.apart):
+                at = to_datetime(cause.time)
+                tick, _ = next(source.ticks_in(cause.recipe, at, at, 0))
+                entries.append(_Entry(time.time(), size, [tick], _ONE_INSTANT))
             return
         first, last, kind = to_datetime(cause.first), to_datetime(cause.time), type_name(source)
         any_reader_has_it = kind in registered_units() and unit_class(kind) is type(source)

@@ -9,7 +9,8 @@ from collections import deque
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from flowkit.engine.state.history import END, LOG, LOG_GROWTH, serial_of, time_key
+from flowkit.engine.state.history import END, LOG, LOG_GROWTH, key_hash, serial_of, time_key
+from flowkit.model.state import Key
 from flowkit.store import Index
 from flowkit.values import pack, unpack
 
@@ -57,8 +58,10 @@ class TickLog:
         return pack([self.dropped, [list(line) for line in self.lines]])
 
 
-def log_key(cause: bytes, tick: int | None) -> bytes:
-    """`tick` tells the ticks of a range apart, and is None for the cause as a whole."""
+def log_key(cause: bytes, tick: int | None, key: Key | None = None) -> bytes:
+    """`tick` or `key` tells the ticks of a range apart. Both are None for the cause as a whole."""
+    if key is not None:
+        return LOG + cause + key_hash(key)
     return LOG + cause + (b"" if tick is None else time_key(tick))
 
 

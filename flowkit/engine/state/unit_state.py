@@ -1,16 +1,18 @@
 """All that is stored for one unit: its tables, its timers, and a summary."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
 from msgspec import Struct, field
 
 from flowkit.engine.mode import Mode
+from flowkit.engine.state.stored_table import IndexedTable
 from flowkit.engine.state.table import KeyedTable
 from flowkit.engine.state.timers import TimerCounts, Timers, timers_prefix
 from flowkit.model.graph import Graph
 from flowkit.model.protocols import Edit
-from flowkit.store import Checkpoint
+from flowkit.store import Checkpoint, Index
 from flowkit.values import Event, RunError
 
 LASTING = "!"
@@ -29,6 +31,7 @@ class Summary(Struct, omit_defaults=True):
     """Whether `begin` has been called, in this invocation or an earlier one of the run."""
     counts: dict[str, int] = field(default_factory=dict)
     timers: dict[str, TimerCounts] = field(default_factory=dict)
+    """By name, for all that is in the index: sets of timers, and stored tables."""
     fed_by: list[list[str]] = field(default_factory=list)
     """The lanes by which the unit has had input."""
     wake_time: int | None = None
@@ -51,6 +54,8 @@ class UnitState:
         """An edit since the last checkpoint, for which the unit has yet to set state aside."""
         self._graph, self._mode = graph, mode
         self._timers: dict[str, Timers] = {}
+        self._indexed: dict[str, Timers | IndexedTable[Any]] = {}
+        """Those timers, and the stored tables with the due times of their keys."""
         self._changed: dict[KeyedTable[Any], str] = {}
 
     def table(self, name: str) -> KeyedTable[Any]:
@@ -67,15 +72,28 @@ class UnitState:
 
     def timers(self, name: str) -> Timers:
         if name not in self._timers:
-            mode = self._mode
-            self._timers[name] = Timers(
-                TimerCounts(*self.summary.timers.get(name, ())),
-                self._graph.limits.keys,
-                mode.store.index(mode.name) if mode.durable else None,
-                timers_prefix(self.name, name),
-                self._graph.variables.unpack,
-            )
+            self._timers[name] = self._new_timers(name, self._graph.limits.keys)
         return self._timers[name]
+
+    def stored_table(self, name: str) -> IndexedTable[Any]:
+        """It takes no memory, so `limits.keys` does not apply."""
+        if not isinstance(table := self._indexed.get(name), IndexedTable):
+            size, due = self._counts(name).size, self._new_timers(f"{name}@due", sys.maxsize)
+            table = self._indexed[name] = IndexedTable(
+                size, *self._place(name), due, self.on_change
+            )
+        return table
+
+    def _new_timers(self, name: str, limit: int) -> Timers:
+        timers = self._indexed[name] = Timers(self._counts(name), limit, *self._place(name))
+        return timers
+
+    def _counts(self, name: str) -> TimerCounts:
+        return TimerCounts(*self.summary.timers.get(name, ()))
+
+    def _place(self, name: str) -> tuple[Index | None, bytes, Callable[[bytes], Any]]:
+        index = self._mode.store.index(self._mode.name) if self._mode.durable else None
+        return index, timers_prefix(self.name, name), self._graph.variables.unpack
 
     @property
     def holds_work(self) -> bool:
@@ -105,9 +123,9 @@ class UnitState:
                 advice = "Change a value only to put it again."
                 raise RunError(f'{self.name}, table "{name}": {error}. {advice}') from None
             checkpoint.rows += [(self.name, name, str(number), data) for number, data in rows]
-        for name, timers in self._timers.items() if encode else ():
-            checkpoint.index |= timers.take_changes(self._graph.variables.pack)
-            self.summary.timers[name] = timers.counts()
+        for name, part in self._indexed.items() if encode else ():
+            checkpoint.index |= part.take_changes(self._graph.variables.pack)
+            self.summary.timers[name] = part.counts()
 
     def erase(self, checkpoint: Checkpoint) -> None:
         """Have the checkpoint delete the tables and timers."""
@@ -117,5 +135,5 @@ class UnitState:
         checkpoint.cleared.append(timers_prefix(self.name))
 
     def committed(self) -> None:
-        for timers in self._timers.values():
-            timers.committed()
+        for part in self._indexed.values():
+            part.committed()

@@ -16,8 +16,6 @@ from typing import ClassVar
 from flowkit.api.launch import RunSettings, launched
 from flowkit.api.loading import load_draft
 from flowkit.api.threads import run_to_end
-from flowkit.engine.control.messages import control_topic_of
-from flowkit.engine.control.pause import pause_topic_of
 from flowkit.engine.driver import SECONDS_FOR_CALLS_TO_END
 from flowkit.engine.mode import Result
 from flowkit.engine.progress.log_capture import showing_tick_logs
@@ -97,8 +95,7 @@ class Worker:
         """On the run's thread, once it has begun or resumed."""
         run = self.host.run
         if self.job.served:
-            name = run.mode.name
-            self.channel.send(messages.Subscribed([control_topic_of(name), pause_topic_of(name)]))
+            self.channel.send(messages.Subscribed(run.driver.control_topic.topics))
         self.channel.send(messages.Started(run.checkpoints.record.invocation))
 
     def obey(self, command: Command) -> None:

@@ -55,9 +55,9 @@ class TickRules(NamedTuple):
     limit: int | None
     jitter: timedelta
     shift: timedelta
-    """A microsecond if ticks close periods, which turns [start, end) into (start, end]."""
+    """See `TickSettings.shift`."""
     fired: Table[bool] | None
-    """The `at` entries that have fired. None in a backfill, which does not record them."""
+    """The `at` entries that have fired. None in a backfill and for keys, which record none."""
 
 
 class Series:

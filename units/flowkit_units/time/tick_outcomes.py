@@ -7,6 +7,8 @@ from typing import Any
 from flowkit import Event, Scheduled, duration
 from flowkit_units.time.tick_settings import TickSettings
 
+_MOST_ALERTS_REMEMBERED = 100_000
+
 
 class TickOutcomes(TickSettings, Scheduled):
     outputs = ("out", "done", "failed", "overdue")
@@ -17,8 +19,8 @@ class TickOutcomes(TickSettings, Scheduled):
         self._deadlines = None
         if self._deadline is not None:
             self._deadlines = ctx.delay_queue("deadlines", self._overdue, holds_events=False)
-        self._last_alert: datetime | None = None
-        """When this invocation last emitted `overdue`."""
+        self._last_alerts: dict[Any, datetime] = {}
+        """When this invocation last emitted `overdue`, for each key or else for None."""
         if self.overlap != "allow" or self._deadlines is not None or self._reports_outcomes():
             ctx.track_ticks()
 
@@ -51,7 +53,10 @@ class TickOutcomes(TickSettings, Scheduled):
 
     def _overdue(self, tick: Event, cause: str | None, deadline: datetime) -> None:
         """A deadline that had passed before the last alert belongs to the same catch-up."""
-        if self._last_alert is None or deadline > self._last_alert:
-            self._last_alert = self.ctx.now()
+        key, alerts = tick.get(self.key_field() or ""), self._last_alerts
+        if key not in alerts or deadline > alerts[key]:
+            if len(alerts) >= _MOST_ALERTS_REMEMBERED:
+                alerts.clear()
+            alerts[key] = self.ctx.now()
             self.ctx.begin_cause(tick, "overdue", cause)
             self.ctx.emit("overdue", tick)

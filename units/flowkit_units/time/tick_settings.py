@@ -6,16 +6,21 @@ from typing import Any, Literal
 
 from flowkit import (
     Duration,
+    Event,
     FieldName,
     Instant,
     Positive,
     Unit,
     VersionedInput,
     Zone,
+    duration,
     stated_instant,
     zone,
 )
+from flowkit_units.time.series import Series
 from flowkit_units.time.timetable import MICROSECOND, Timetable
+
+_JUST_DUE = timedelta(minutes=2)  # allows for a late `--due` launch and a cold start
 
 
 class TickSettings(Unit, VersionedInput):
@@ -85,7 +90,7 @@ class TickSettings(Unit, VersionedInput):
     def warnings(self) -> Iterable[tuple[str, str]]:
         if self.catch_up == "none" and self.catch_up_window is not None:
             yield "catch_up_window", 'has no effect, since catch_up is "none".'
-        if self.previous_field and (self.catch_up != "all" or self.catch_up_window is not None):
+        if self.previous_field and self.may_drop_missed():
             yield "previous_field", "the periods of ticks that catch_up skips are never covered."
 
     def endless(self) -> bool:
@@ -104,7 +109,7 @@ class TickSettings(Unit, VersionedInput):
         )
 
     def ticks_near(self, start: datetime, end: datetime) -> list[datetime] | None:
-        timetable, shift = self.timetable(), MICROSECOND if self.previous_field else timedelta()
+        timetable, shift = self.timetable(), self.shift()
         anchor = self.alignment() or (
             start if self.start is None else self.read_instant(self.start)
         )
@@ -114,7 +119,7 @@ class TickSettings(Unit, VersionedInput):
         return [tick for tick in (timetable.before(start + shift, anchor), after) if tick]
 
     def tick_from(self, time: datetime, anchor: datetime) -> datetime | None:
-        shift = MICROSECOND if self.previous_field else timedelta()
+        shift = self.shift()
         if self.start is not None:
             anchor = self.read_instant(self.start)
             time = max(time, anchor + shift)
@@ -126,8 +131,42 @@ class TickSettings(Unit, VersionedInput):
     def closes_periods(self) -> bool:
         return bool(self.previous_field)
 
-    def read_instant(self, value: object) -> datetime:
-        return stated_instant(value, self.timezone)
+    def shift(self) -> timedelta:
+        """A microsecond if ticks close periods, which turns [start, end) into (start, end]."""
+        return MICROSECOND if self.previous_field else timedelta()
+
+    def may_drop_missed(self) -> bool:
+        return self.catch_up != "all" or self.catch_up_window is not None
+
+    def drop_missed(self, series: Series, since: datetime, until: datetime) -> None:
+        """Mark the ticks of an outage that `catch_up` leaves out."""
+        window = None if self.catch_up_window is None else duration(self.catch_up_window)
+        if self.catch_up == "none":
+            window = series.rules.jitter + (_JUST_DUE if self.ctx.due else timedelta())
+        series.drop_missed(since, until, only_latest=self.catch_up != "all", window=window)
+
+    # Instants in settings and events
+
+    def read_instant(self, value: object, timezone: str | None = None) -> datetime:
+        return stated_instant(value, timezone or self.timezone)
+
+    def start_in(self, event: Event, timezone: str | None = None) -> datetime | None:
+        if not self.start_field:
+            return None
+        if self.start_field not in event:
+            raise ValueError(f'the event has no field "{self.start_field}" to hold the start')
+        return self._instant_in(event, self.start_field, timezone)
+
+    def end_in(self, event: Event, timezone: str | None = None) -> datetime | None:
+        if not self.end_field or event.get(self.end_field) in (None, ""):
+            return None
+        return self._instant_in(event, self.end_field, timezone)
+
+    def _instant_in(self, event: Event, field: str, timezone: str | None) -> datetime:
+        try:
+            return self.read_instant(event[field], timezone)
+        except ValueError as error:
+            raise ValueError(f'field "{field}": {error}') from None
 
 
 def check_range(start: datetime, end: datetime) -> None:

@@ -16,8 +16,6 @@ from flowkit_units.time.tick_settings import check_range
 from flowkit_units.time.tick_shards import TickShard, shard_from
 from flowkit_units.time.timetable import MICROSECOND
 
-_JUST_DUE = timedelta(minutes=2)  # allows for a late `--due` launch and a cold start
-
 
 class Ticker(TickOutcomes):
     """Emits one series of ticks for each `do`, in turn. Only the last can have future ticks."""
@@ -47,7 +45,7 @@ class Ticker(TickOutcomes):
             self._series = Series(self._rules, self._queue[0], Cursor(*cursor))
 
     def _read_rules(self) -> TickRules:
-        shift = MICROSECOND if self.previous_field else timedelta()
+        shift = self.shift()
         if self.ctx.backfill:
             until = self.ctx.backfill[1] + shift
             return TickRules(self.timetable(), until, None, timedelta(), shift, None)
@@ -76,7 +74,7 @@ class Ticker(TickOutcomes):
     def unpaused(self, since: datetime) -> None:
         if self._series is None:
             return
-        if self.catch_up != "all" or self.catch_up_window is not None:
+        if self.may_drop_missed():
             self._drop_missed(self._series, since)
         if not self.ctx.due:
             self._series.cursor.awaited = None  # so that a missed tick is not reported as late
@@ -100,17 +98,13 @@ class Ticker(TickOutcomes):
         self._series = Series(self._rules, request, cursor)
 
     def _drop_missed(self, series: Series, down: datetime) -> None:
-        now = self.ctx.horizon()
-        window = None if self.catch_up_window is None else duration(self.catch_up_window)
-        if self.catch_up == "none":
-            window = self._rules.jitter + (_JUST_DUE if self.ctx.due else timedelta())
         since = down + MICROSECOND
         awaited = series.cursor.awaited
         if awaited and (self.ctx.due or awaited > down):  # no tick was due when the flow stopped
             since = series.cursor.position
         if len(self._queue) > 1:
             series, since = Series(self._rules, self._queue[-1]), down + MICROSECOND
-        series.drop_missed(since, now, only_latest=self.catch_up != "all", window=window)
+        self.drop_missed(series, since, self.ctx.horizon())
         self._queue.save(-1)
 
     # Input
@@ -124,8 +118,8 @@ class Ticker(TickOutcomes):
                 self._queue.save(0)
                 self.ctx.wake()
             return
-        request = self._request(event, self._start_in(event))
-        if (end := self._end_in(event)) is not None:
+        request = self._request(event, self.start_in(event))
+        if (end := self.end_in(event)) is not None:
             request.until, request.has_own_end = end + self._rules.shift, True
         elif self.end is not None:
             end = self.read_instant(self.end)
@@ -137,7 +131,7 @@ class Ticker(TickOutcomes):
             return
         if len(self._queue) == 1 and self._series.next_tick() is None:
             return
-        if (end := self._end_in(event)) is None:
+        if (end := self.end_in(event)) is None:
             while self._queue:
                 self._queue.popleft()
             self._series = None
@@ -145,24 +139,6 @@ class Ticker(TickOutcomes):
             for index in range(len(self._queue)):
                 self._cut(index, end + self._rules.shift)
         self.ctx.wake()
-
-    def _start_in(self, event: Event) -> datetime | None:
-        if not self.start_field:
-            return None
-        if self.start_field not in event:
-            raise ValueError(f'the event has no field "{self.start_field}" to hold the start')
-        return self._instant_in(event, self.start_field)
-
-    def _end_in(self, event: Event) -> datetime | None:
-        if not self.end_field or event.get(self.end_field) in (None, ""):
-            return None
-        return self._instant_in(event, self.end_field)
-
-    def _instant_in(self, event: Event, field: str) -> datetime:
-        try:
-            return self.read_instant(event[field])
-        except ValueError as error:
-            raise ValueError(f'field "{field}": {error}') from None
 
     def _request(self, fields: Event, start: datetime | None) -> Request:
         origin: Literal["event", "setting", "now"] = "event"

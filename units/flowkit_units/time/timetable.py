@@ -46,8 +46,12 @@ class Timetable:
         return self._entries, self._timezone, self._dialect
 
     @property
+    def has_strides(self) -> bool:
+        return any(_has(entry, "every") for entry in self._entries)
+
+    @property
     def is_one_stride(self) -> bool:
-        return len(self._entries) == 1 and _has(self._entries[0], "every")
+        return len(self._entries) == 1 and self.has_strides
 
     @property
     def first_fields(self) -> Event:

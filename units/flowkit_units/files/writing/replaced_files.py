@@ -193,6 +193,8 @@ class ReplacedFiles(FileDestination):
         if not (redo.covers(unit, first) and redo.covers(unit, last)):
             return False
         whole = TimeRange(first, last + timedelta(microseconds=1))
+        if old.source in redo.others:
+            return not redo.leaves_out(old.source, whole, old.key)
         has_all = redo.kind == "backfill" or first == last
         return has_all or self.ctx.completing_range(whole, by_period=False) is None
 

@@ -1,0 +1,1 @@
+"""A Scheduler with `key`, which holds a schedule for each key."""
