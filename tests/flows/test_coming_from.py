@@ -1,6 +1,7 @@
 """The jobs of docs/coming-from.md, run as their users would run them."""
 
 import json
+import runpy
 import shutil
 import sqlite3
 from contextlib import closing
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from flowkit import Flow
+from flowkit import Flow, connect
 from flowkit.testing import Bench
 from tests import processes
 
@@ -97,6 +98,38 @@ def test_hatchet_runs_once_for_each_store(folder, flowkit):
         flowkit("run", "hatchet_once.json", "--var", "AT=2020-06-15T09:30:00+02:00")
     [event] = written(folder, "once.jsonl")
     assert (event["time"], event["message"]) == ("2020-06-15T09:30:00+02:00", "launch")
+
+
+def test_hatchet_schedules_a_run_in_one_call(folder, flowkit):
+    runs = connect(folder / "hatchet_scheduled.json").schedules("Runs")
+    for _ in range(2):
+        runs.set("launch", at="2020-06-15T09:30:00+02:00", fields={"message": "hello"})
+        flowkit("run", "hatchet_scheduled.json", "--due")
+    [event] = written(folder, "scheduled.jsonl")
+    assert (event["time"], event["message"]) == ("2020-06-15T07:30:00+00:00", "hello")
+
+
+def test_apscheduler_runs_jobs_from_the_code_and_jobs_added_later(folder, caplog):
+    caplog.set_level("INFO")
+    flow = runpy.run_path(str(folder / "apscheduler_jobs.py"))["flow"]
+    with Bench(flow, at="2026-01-05T07:55:00Z") as bench:
+        bench.send("Reports.do", {"id": "ada", "cron": "0 * * * *", "plan": "pro"})
+        bench.advance("5m")
+        bench.restart(after="48h30m")
+    assert [line for line in caplog.messages if line.startswith("The digest")] == [
+        "The digest of 2026-01-05 is sent.",
+        "The digest of 2026-01-07 is sent.",
+    ]
+    assert caplog.messages.count("The pro report of ada is sent.") == 49
+    assert caplog.messages.count("The mailbox is empty.") <= 3
+
+
+def test_airflow_backfills_each_data_interval(folder):
+    Flow.load(folder / "airflow.json").backfill("2025-03-01", "2025-03-03")
+    assert [(x["data_interval_start"], x["count"]) for x in written(folder, "days.jsonl")] == [
+        ("2025-03-01T00:00:00+00:00", 2),
+        ("2025-03-02T00:00:00+00:00", 2),
+    ]
 
 
 def test_hatchet_schedules_another_flow_across_processes(folder, flowkit):
