@@ -9,6 +9,7 @@ import click
 import flowkit
 import flowkit_units
 from benchmarks.history import history, outcomes
+from benchmarks.keyed import many_schedules
 from benchmarks.over import over
 from benchmarks.races import RACES, Setup
 from benchmarks.scale import checkpoints, jobs
@@ -21,6 +22,7 @@ BY_NAME = {
     each.__name__: each
     for each in (
         *RACES,
+        many_schedules,
         outcomes,
         history,
         sqlite_rows,

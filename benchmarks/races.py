@@ -94,7 +94,7 @@ def window(setup: Setup) -> str:
 def lateness(setup: Setup) -> str:
     count, span = setup.size(10_000), 10
     peers = ["APScheduler", "APScheduler, jobs run inline"] if setup.with_peers else []
-    names = ["flowkit", *peers]
+    names = ["flowkit, a key for each", "flowkit, a Scheduler for each", *peers]
     entrants = [peer(name, "lateness.py", name, count, span) for name in names]
     for _ in range(setup.rounds):
         for entrant in entrants:

@@ -34,10 +34,14 @@ async def with_flowkit(count, span):
         def on_in(self, event):
             note(event["time"])
 
-    flow = Flow("lateness").add("Note", Note())
-    for number in range(count):
+    flow, keyed = Flow("lateness").add("Note", Note()), "key" in library
+    if keyed:
+        flow.add("Each", Scheduler(key="id", cron_field="cron")).link("Each -> Note")
+    for number in range(0 if keyed else count):
         flow.add(f"S{number}", Scheduler(cron="* * * * * *")).link(f"S{number} -> Note")
     async with flow.running(state=".flowkit/state.db"):
+        for number in range(count if keyed else 0):
+            flow.send("Each.do", {"id": number, "cron": "* * * * * *"})
         await watch(count, span)
 
 
@@ -62,5 +66,6 @@ async def with_apscheduler(count, span):
 
 
 library, count, span = sys.argv[1:]
-asyncio.run((with_flowkit if library == "flowkit" else with_apscheduler)(int(count), int(span)))
+race = with_flowkit if library.startswith("flowkit") else with_apscheduler
+asyncio.run(race(int(count), int(span)))
 print([len(late), statistics.median(late), statistics.quantiles(late, n=100)[98]])
