@@ -85,6 +85,8 @@ class Flow(Runner):
         if isinstance(name, Flow):
             name = name.as_unit()
         if isinstance(name, Unit):
+            if unit is not None:
+                raise TypeError('add_unit takes the name first, as in add_unit("Out", Sink()).')
             return self._add_unnamed(usual_name(name), name)
         return Handle.of(self.add(name, unit), name)
 

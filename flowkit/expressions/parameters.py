@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import re
 from collections.abc import Callable, Collection
 from functools import partial
 from inspect import Parameter
@@ -23,10 +24,7 @@ class Parameters:
 
     def __init__(self, function: Callable[..., Any], supplied: Collection[str] = ()) -> None:
         self._function = function
-        try:
-            declared = list(inspect.signature(function).parameters.values())
-        except ValueError:  # some built-in functions do not say
-            declared = [Parameter("event", Parameter.POSITIONAL_ONLY)]
+        declared = _declared(function)
         self.named = {each.name: each for each in declared if each.kind in _BY_NAME}
         """Those that a keyword can fill."""
         first = (x for x in declared[:1] if x.kind in _BY_POSITION and x.name not in supplied)
@@ -64,6 +62,17 @@ class Parameters:
             return eval(annotation, getattr(function, "__globals__", {}))
         except Exception:
             return None
+
+
+def _declared(function: Callable[..., Any]) -> list[Parameter]:
+    try:
+        declared = list(inspect.signature(function).parameters.values())
+    except ValueError:  # some built-in functions say only in their docstring, as `time.time` does
+        takes_nothing = re.match(r"\w+\(\) ->", function.__doc__ or "")
+        return [] if takes_nothing else [Parameter("event", Parameter.POSITIONAL_ONLY)]
+    if inspect.isbuiltin(function) and declared and declared[0].default is not Parameter.empty:
+        return []  # an option, such as the zone of `datetime.now`, is no place for an event
+    return declared
 
 
 def function_name(function: Callable[..., Any]) -> str:

@@ -211,6 +211,9 @@ class SettingsReader:
             # The environment holds only text, so there "8080" is a number too.
             return msgspec.convert(value, annotation, strict=not self._from_variable)
         except msgspec.ValidationError as error:
+            if callable(value):
+                rule = "a function may stand only for one expression or one template"
+                raise ValueError(f"{rule}, and this setting is neither.") from None
             raise ValueError(f"{_shown(value)} does not fit. {error}.".replace("`", "")) from None
         except TypeError:  # msgspec cannot describe every union, and has no need to if none fits
             raise ValueError(f"{_shown(value)} does not have the shape of this setting.") from None

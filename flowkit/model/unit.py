@@ -78,6 +78,12 @@ class Unit(_Declared, Producer, Writer, Parallel):
             super().__init_subclass__(**options)
             cls.__doc__ = SettingsDoc(written_doc(cls))
 
+        def __rshift__(self, other: object) -> Any:
+            if isinstance(other, Unit):
+                start = f"flow.add_unit({type(self).__name__}(...)) >> {type(other).__name__}(...)"
+                raise TypeError(f"a chain starts with a unit that is in a flow: {start}")
+            return NotImplemented
+
         def __init__(self, /, **settings: Any) -> None:
             self._given = settings
             vars(self).update(defaults_of(type(self)) | settings)

@@ -103,6 +103,13 @@ def test_what_is_no_unit_of_the_flow_is_refused(other, message):
         Flow().add_unit(Tick()) >> other
 
 
+def test_a_chain_needs_a_flow_and_a_name_comes_first():
+    with pytest.raises(TypeError, match=r"flow.add_unit\(Tick"):
+        Tick() >> Sink()
+    with pytest.raises(TypeError, match="takes the name first"):
+        Flow().add_unit(Sink(), "Out")
+
+
 def test_a_running_flow_cannot_be_linked_further():
     flow = Flow()
     first = flow.add_unit(Map())

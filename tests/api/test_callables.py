@@ -5,9 +5,10 @@ import os
 import re
 import subprocess
 import sys
+import time
 import uuid
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from statistics import median
 
@@ -99,6 +100,11 @@ def test_a_function_of_nothing_is_called_for_each_event():
     assert uuid.UUID(one["id"]) != uuid.UUID(other["id"])
 
 
+def test_built_in_functions_get_the_event_only_if_they_need_it():
+    (event,) = outputs(Map(set={"size": len, "epoch": time.time, "now": datetime.now}), {"n": 1})
+    assert (event["size"], type(event["epoch"]), type(event["now"])) == (1, float, datetime)
+
+
 def test_assert_names_its_function():
     def is_positive(event):
         return event["n"] > 0
@@ -118,6 +124,7 @@ async def waits(event):
         (Filter(when=waits), "Filter.when: .*async function. Use a Job"),
         (Filter(when=over), r"Filter.when: the function takes \(limit, event\)"),
         (Tick(fields={"a": [over]}), "Tick.fields.a: the function takes"),
+        (Window(count=1, key=over), "Window.key: a function may stand only for one expression"),
         (Command(argv=["sh", "-c", lambda e: e["x"]]), "would run the event's data as code"),
     ],
 )
