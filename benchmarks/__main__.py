@@ -16,7 +16,7 @@ from benchmarks.scale import checkpoints, jobs
 from benchmarks.sending import send
 from benchmarks.serving import serving
 from benchmarks.sql import sqlite_rows
-from benchmarks.wide import wide
+from benchmarks.wide import commands, wide
 
 BY_NAME = {
     each.__name__: each
@@ -31,6 +31,7 @@ BY_NAME = {
         send,
         serving,
         wide,
+        commands,
         over,
     )
 }
@@ -41,13 +42,14 @@ BY_NAME = {
 @click.option("--rounds", default=3, show_default=True, help="How often each entrant runs.")
 @click.option("--scale", default=1.0, show_default=True, help="Multiplies each input's size.")
 @click.option("--alone", is_flag=True, help="Leave the peers out.")
-def main(names: tuple[str, ...], rounds: int, scale: float, alone: bool) -> None:
+@click.option("--only", default="", help="A pattern for the rows of `wide` to run.")
+def main(names: tuple[str, ...], rounds: int, scale: float, alone: bool, only: str) -> None:
     """Run the named benchmarks, or all of them, and print the results as Markdown. Needs Linux."""
     print(f"Python {platform.python_version()} on {os.cpu_count()} {platform.machine()} cores.")
     for package in (flowkit, flowkit_units):  # as an install does, and did for the peers
         compileall.compile_dir(package.__path__[0], quiet=1)
     with tempfile.TemporaryDirectory(prefix="flowkit-bench-") as scratch:
-        setup = Setup(Path(scratch), rounds, scale, with_peers=not alone)
+        setup = Setup(Path(scratch), rounds, scale, with_peers=not alone, only=only)
         for name in names or BY_NAME:
             print(f"\n{BY_NAME[name](setup)}", flush=True)
 

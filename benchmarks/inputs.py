@@ -34,12 +34,12 @@ def web_log(count: int) -> Iterator[dict[str, Any]]:
         }
 
 
-def readings(count: int, keys: int = 200) -> Iterator[dict[str, Any]]:
-    """A hundred a second, in order of time."""
+def readings(count: int, keys: int = 200, milliseconds: int = 10) -> Iterator[dict[str, Any]]:
+    """In order of time, and so many milliseconds apart."""
     chance = random.Random(2)
     for number in range(count):
         yield {
-            "time": START + timedelta(milliseconds=number * 10),
+            "time": START + timedelta(milliseconds=number * milliseconds),
             "key": f"sensor-{chance.randrange(keys)}",
             "value": chance.randrange(1000),
         }

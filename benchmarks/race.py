@@ -78,7 +78,7 @@ def race(
             folder = fresh_folder(scratch)
             entrant.run(folder, cores)
             if not round_number:
-                digests.add(_digest(folder / "out.jsonl", ordered))
+                digests.add(digest(folder / "out.jsonl", ordered))
                 if len(digests) > 1:
                     raise SystemExit(f"{entrant.name} wrote other events than {entrants[0].name}.")
 
@@ -99,7 +99,7 @@ def table(title: str, entrants: list[Entrant]) -> str:
     return "\n".join(rows)
 
 
-def _digest(path: Path, ordered: bool) -> int:
+def digest(path: Path, ordered: bool) -> int:
     """Of the events, whatever their spacing and the order of their fields."""
     with path.open("rb") as file:
         lines = (orjson.dumps(orjson.loads(line), option=orjson.OPT_SORT_KEYS) for line in file)

@@ -16,6 +16,7 @@ class Setup:
     rounds: int
     scale: float
     with_peers: bool
+    only: str
 
     def size(self, usual: int) -> int:
         return round(usual * self.scale)

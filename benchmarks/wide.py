@@ -3,97 +3,18 @@
 import re
 import resource
 import shutil
+import statistics
 from itertools import pairwise
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import orjson
 
 from benchmarks import inputs
-from benchmarks.race import HERE, Entrant, flowkit
+from benchmarks.cases import CASES, EVENTS, Case, Settings, unit
+from benchmarks.race import HERE, Entrant, digest, flowkit, peer
 from benchmarks.races import Setup
 from flowkit import Flow
 from flowkit_units import Sink, Source
-
-Settings = dict[str, Any]
-
-USUAL, SMALL = 150_000, 100
-EVENTS = {
-    "log": inputs.web_log,
-    "readings": inputs.readings,
-    "nested": inputs.orders,
-    "wide": inputs.surveys,
-    "faulty": inputs.faulty,
-    "access": inputs.access_lines,
-    "ids": inputs.ids,
-}
-
-
-def unit(kind: str, **settings: Any) -> Settings:
-    return {"type": kind, **settings}
-
-
-class Case(NamedTuple):
-    """A straight flow. In the settings of its units, SIZE stands for the number of events."""
-
-    name: str
-    source: str | Settings
-    """A unit, or a file to read: a name in `EVENTS`, and the extension of a format."""
-    steps: tuple[Settings, ...] = ()
-    size: int = USUAL
-    sink: str | Settings = "out.jsonl"
-    links: tuple[str, ...] = ()
-    """Further links. The source is U0, and the first step U1."""
-
-
-def step(name: str, source: str, size: int = USUAL, /, **settings: Any) -> Case:
-    """One unit, whose type begins the case's name."""
-    return Case(name, source, (unit(name.partition(",")[0], **settings),), size)
-
-
-LOG, READINGS, IDS = "log.jsonl", "readings.jsonl", "ids.jsonl"
-KB = {"kb": "bytes / 1024"}
-TOTALS = {"key": "key", "aggregate": {"count": "count()", "total": "sum(value)"}}
-TYPES = {"time": "datetime", "status": "int", "bytes": "int", "ms": "float"}
-ACCESS = r'(?P<ip>\S+) - - \[(?P<time>[^]]+)\] "(?P<request>[^"]*)" (?P<status>\d+)'
-COUNTING = "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < SIZE) SELECT i FROM n"
-SINCE_2020 = {"start": "2020-01-01", "limit": "SIZE"}
-
-CASES = [
-    *(Case(f"read .{each}", f"log.{each}") for each in ("jsonl", "jsonl.gz", "json", "csv")),
-    Case("read .csv with types", unit("Source", path="log.csv", types=TYPES)),
-    Case("read .txt", "access.txt"),
-    *(Case(f"write .{each}", LOG, sink=f"out.{each}") for each in ("jsonl.gz", "json", "csv")),
-    Case("write .txt", "access.jsonl", sink="out.txt"),
-    Case("write 200 files", READINGS, sink="out/{{ key }}.jsonl"),
-    Case("Scheduler", unit("Scheduler", cron="*/5 9-17 * * *", **SINCE_2020)),
-    Case("Generator", unit("Generator", every="1s", **SINCE_2020)),
-    step("Tick", LOG, fields={"text": "{{ method }} {{ path }}"}),
-    step("Delay", LOG, 30_000, until="time"),
-    step("Map", LOG, set=KB),
-    step("Map, nested events", "nested.jsonl", 50_000, set={"sum": "sum(i.price for i in items)"}),
-    step("Map, wide events", "wide.jsonl", 20_000, set={"sum": "q0 + q98"}),
-    step("Map, 10% failing", "faulty.jsonl", set=KB),
-    Case("1,000 Maps", IDS, (unit("Map", set={"value": "value + 1"}),) * 1000, 2000),
-    step("Filter", LOG, when="status >= 400 and matches(path, '7$')"),
-    step("Switch", LOG, cases={"out": "status >= 500", "missing": "status == 404"}),
-    step("Split", "nested.jsonl", 50_000, field="items"),
-    step("Repeater", READINGS, 50_000, times=3),
-    step("Parse", "access.jsonl", pattern=ACCESS, types={"status": "int"}),
-    step("Window", READINGS, size="60s", **TOTALS),
-    step("Window, sliding", READINGS, size="5m", slide="1m", **TOTALS),
-    step("Window, sessions", READINGS, gap="5s", **TOTALS),
-    step("Reducer", READINGS, key="key", initial={"sum": 0}, update={"sum": "sum + value"}),
-    step("Lookup", IDS, key="id", path=IDS),
-    step("Dedupe, a million keys", IDS, 1_000_000, key="id"),
-    Case("Join", IDS, (unit("Join", key="id"),), 50_000, links=("U0 -> U1.right",)),
-    step("Function", LOG, call="builtins:dict"),
-    step("Job", LOG, 10_000, call="copy:copy"),
-    step("Command", LOG, 300, argv=["true"]),
-    Case("TableSink", LOG, size=50_000, sink=unit("TableSink", table="log")),
-    Case("SqlQuery", unit("Tick"), (unit("SqlQuery", query=COUNTING),)),
-    Case("Publish", LOG, size=50_000, sink=unit("Publish", topic="log")),
-]
 
 COMMANDS = [
     "--help",
@@ -109,35 +30,39 @@ COMMANDS = [
 
 def wide(setup: Setup) -> str:
     rows = [
-        "### Every unit and format, in thousands of events per second of CPU time, 1 core",
+        "### Every unit and format, in seconds of CPU time, 1 core",
         "",
-        f"| | events | `run` | MB | ms for {SMALL} | `observe` | `events()` | `operator()` | MB "
-        f"| ms for {SMALL} |",
-        "|---|" + "--:|" * 9,
-        *(_row(_time_case(setup, case)) for case in CASES),
-        "",
-        "### Every command",
-        "",
-        "| | ms, 3 units | MB | ms, 1,002 units | MB |",
-        "|---|--:|--:|--:|--:|",
-        *map(_row, _time_commands(setup)),
+        "| | events | `run` | script | ratio | MB | `observe` | `events()` | `operator()` |",
+        "|---|" + "--:|" * 8,
+        *(_row(_time_case(setup, case)) for case in CASES if re.search(setup.only, case.name)),
     ]
     return "\n".join(rows)
 
 
+def commands(setup: Setup) -> str:
+    rows = ["### Every command", "", "| | ms, 3 units | MB | ms, 1,002 units | MB |"]
+    return "\n".join([*rows, "|---|--:|--:|--:|--:|", *map(_row, _time_commands(setup))])
+
+
 def _time_case(setup: Setup, case: Case) -> list[object]:
-    """`run` keeps state, and Python does not. Neither rate counts the start of the process."""
-    size = setup.size(case.size)
-    small, large = flowkit("run", "flow.json"), flowkit("run", "flow.json")
-    start_up = _cpu_seconds(small, _folder_with(setup, case, SMALL))
-    folder = _folder_with(setup, case, size)
-    seconds = _cpu_seconds(large, folder) - start_up
-    python = Entrant(case.name, [HERE / "wide_python.py", SMALL])
-    python.run(folder, cores=1)
-    *timings, for_few = orjson.loads(python.printed[0])
-    rates = [size / each / 1000 if each and each > 0 else None for each in (seconds, *timings)]
-    by_command = rates[0], large.megabytes, small.median * 1000
-    return [case.name, size, *by_command, *rates[1:], python.megabytes, for_few and for_few * 1000]
+    """`run` and the script are whole processes. From Python there is no state and no start-up."""
+    size, (source, sink) = setup.size(case.size), _ends(case)
+    ours, paths = flowkit("run", "flow.json"), (source.get("path", ""), sink.get("path", ""))
+    script = peer("script", "plain.py", case.name, size, *paths)
+    seconds: list[list[float]] = [[], []]
+    digests = set()
+    for round_number in range(setup.rounds):
+        for entrant, times in zip((ours, script), seconds, strict=True):
+            times.append(_cpu_seconds(entrant, folder := _folder_with(setup, case, size)))
+            if not round_number and (output := folder / "out.jsonl").exists():
+                digests.add(digest(output, ordered=False))
+    if len(digests) > 1:
+        raise SystemExit(f"{case.name}: the script wrote other events than flowkit.")
+    by_command, by_script = map(statistics.median, seconds)
+    python = Entrant(case.name, [HERE / "wide_python.py"])
+    python.run(_folder_with(setup, case, size), cores=1)
+    ratio, embedded = by_command / by_script, orjson.loads(python.printed[0])
+    return [case.name, size, by_command, by_script, ratio, ours.megabytes, *embedded]
 
 
 def _time_commands(setup: Setup) -> list[list[object]]:
@@ -159,21 +84,27 @@ def _cpu_seconds(entrant: Entrant, folder: Path) -> float:
     return float(sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before)
 
 
+def _ends(case: Case) -> tuple[Settings, Settings]:
+    source, sink = (
+        unit(kind, path=end) if isinstance(end, str) else end
+        for kind, end in (("Source", case.source), ("Sink", case.sink))
+    )
+    return source, sink
+
+
 def _folder_with(setup: Setup, case: Case, size: int) -> Path:
     """A new folder with the case as flow.json, and the files that it reads."""
     folder = setup.scratch / "wide"
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     (folder / "tables.db").touch()
-    source, sink = (
-        unit(kind, path=end) if isinstance(end, str) else end
-        for kind, end in (("Source", case.source), ("Sink", case.sink))
-    )
+    shutil.copy(HERE / "flows" / "trivial.py", folder)
+    source, sink = _ends(case)
     if "path" in source:
         (folder / source["path"]).hardlink_to(_input(setup.scratch / str(size), source["path"]))
     units = {f"U{number}": each for number, each in enumerate((source, *case.steps, sink))}
     flow = {
-        "units": units,
+        "units": units | {f"B{number}": each for number, each in enumerate(case.beside)},
         "links": [*map(" -> ".join, pairwise(units)), *case.links],
         "limits": {"keys": max(size, 1_000_000), "dead_letters": max(size, 100_000)},
         "tests": [{"steps": [{"send": {"U1.in": {}}}, {"expect": {"U1.error": []}}]}],
@@ -196,7 +127,7 @@ def _input(folder: Path, name: str) -> Path:
 
 def _row(cells: list[object]) -> str:
     texts = (
-        f"{cell:,.{int(cell < 10)}f}" if isinstance(cell, int | float) else str(cell or "")
+        f"{cell:,.{2 * (cell < 10)}f}" if isinstance(cell, int | float) else str(cell or "")
         for cell in cells
     )
     return f"| {' | '.join(texts)} |"

@@ -1,11 +1,9 @@
 """Prints the CPU seconds that flow.json takes through each way of embedding it, or null."""
 
 import logging
-import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterator
-from itertools import islice
 from pathlib import Path
 
 import orjson
@@ -16,11 +14,13 @@ from flowkit import Event, Flow
 
 logging.disable()
 spec = orjson.loads(Path("flow.json").read_bytes())
-names = list(spec["units"])
+names = [name for name in spec["units"] if name[0] == "U"]
+beside = [name for name in spec["units"] if name[0] == "B"]
 ignore = deque[Event](maxlen=0)
 
 
 def part(kept: list[str]) -> Flow:
+    kept = kept + beside
     links = [link for link in spec["links"] if {*link.split(".")[0].split(" -> ")} <= {*kept}]
     units = {name: spec["units"][name] for name in kept}
     path = Path("part.json")
@@ -40,10 +40,10 @@ def observe() -> None:
     assert bool(letters) == (spec["units"]["U0"].get("path") == "faulty.jsonl"), letters[:1]
 
 
-def operate(count: int | None) -> float:
+def operate() -> float:
     def lines() -> Iterator[Event]:
         with Path(spec["units"]["U0"]["path"]).open("rb") as file:
-            yield from map(orjson.loads, islice(file, count))
+            yield from map(orjson.loads, file)
 
     operator, events = part(names[1:]).operator(), reactivex.from_iterable(lines())
     return seconds(operator(events).pipe(operators.count()).run)
@@ -53,6 +53,6 @@ if spec["units"][names[-1]].get("path") == "out.jsonl":  # Python takes the plac
     names.pop()
 flow, last = part(names), names[-1]
 timings = [seconds(observe), seconds(lambda: ignore.extend(part(names).events(last)))]
-is_operator = len(names) > 1 and "path" in spec["units"]["U0"] and len(spec["links"]) <= len(names)
-operated = [operate(None), operate(int(sys.argv[1]))] if is_operator else [None, None]
-print(orjson.dumps([*timings, *operated]).decode())
+is_lines = spec["units"]["U0"].get("path", "").endswith(".jsonl")
+is_operator = len(names) > 1 and is_lines and len(spec["links"]) <= len(names)
+print(orjson.dumps([*timings, operate() if is_operator else None]).decode())
