@@ -12,6 +12,7 @@ from flowkit.engine.batch import Origin
 from flowkit.engine.calls.attempts import current_slot, origin_of
 from flowkit.engine.driver import Driver
 from flowkit.engine.node import Node
+from flowkit.engine.progress import neighbours
 from flowkit.engine.progress.services import ProgressServices
 from flowkit.engine.state.claims import FileClaims
 from flowkit.engine.state.history import original_name
@@ -94,18 +95,7 @@ class NodeContext(ProgressServices):
             await self._driver.next_turn()
 
     def downstream(self) -> list[Downstream]:
-        names = sorted(self._graph.downstream(self.name), key=self._graph.order.__getitem__)
-        return [
-            Downstream(
-                node.name,
-                node.unit,
-                linked_inputs={link.target.port for link in self._graph.arriving[node.name]},
-                keeps_state=bool(node.state.tables or node.alarms),
-                has_queued_events=bool(node.queued() or any(node.queues)),
-                holds_events=any(span() for span, _ in node.timed_holds),
-            )
-            for node in map(self._flow.nodes.__getitem__, names)
-        ]
+        return neighbours.describe_downstream(self._node)
 
     async def messages(self, topic: str, after: int, limit: int) -> list[tuple[int, Event]]:
         found = await asyncio.to_thread(self._mode.store.messages, topic, after, limit)
@@ -179,8 +169,7 @@ class NodeContext(ProgressServices):
         self._node.touch()
 
     def upstream_failed(self) -> bool:
-        upstream = map(self._flow.nodes.__getitem__, self._graph.upstream(self.name))
-        return any(_ports_used(node) == {"error"} for node in upstream)
+        return neighbours.upstream_failed(self._node)
 
     # Settings
 
@@ -218,7 +207,3 @@ class NodeContext(ProgressServices):
     def count(self, name: str, amount: int = 1) -> None:
         self._node.counters[name] += amount
         self._node.touch()
-
-
-def _ports_used(node: Node) -> set[str]:
-    return {name for name, port in node.ports.items() if port.count or name in node.earlier_counts}

@@ -25,10 +25,12 @@ def test_threads_are_reused():
 
 @pytest.fixture
 def expire(monkeypatch):
-    """From any thread, lets the newest timeout run out. None does so by itself."""
+    """From any thread, lets the newest long timeout run out. None does so by itself."""
     limits, timeout = [], asyncio.timeout
 
     def unlimited(seconds):
+        if seconds < 10:  # the engine's own short waits
+            return timeout(seconds)
         limits.append((asyncio.get_running_loop(), timeout(None)))
         return limits[-1][1]
 
