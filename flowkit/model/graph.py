@@ -1,5 +1,6 @@
 """A flow that has passed every check: its units, ready to run, and how they are wired."""
 
+import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -112,6 +113,14 @@ class Graph:
 
     def _units_in(self, part: str) -> list[str]:
         return [unit for unit in self.units if unit.startswith(f"{part}/")]
+
+    def folder_within(self, unit: str) -> str:
+        """The way from the flow's folder to the unit's. It stays the same if both are moved."""
+        folder = self.namespace_of(unit).folder
+        if folder == self.folder:
+            return "."
+        own, home = folder.resolve(), self.folder.resolve()
+        return os.path.relpath(own, home) if own.drive == home.drive else str(own)
 
     def namespace_of(self, unit: str) -> Namespace:
         return self.namespaces.get(unit) or Namespace(self.folder, self.variables)

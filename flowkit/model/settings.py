@@ -4,6 +4,7 @@ import copy
 import functools
 import inspect
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import tzinfo
@@ -228,6 +229,7 @@ class SettingsReader:
             reads_clock = Template(value, self.variables).reads_clock
         elif isinstance(value, str | int | float | Decimal | None):
             value = str(value)
+            self._refuse_condition_as_value(value)
             reads_clock = Expression(value, self.variables).reads_clock
         else:
             raise ValueError(f"{_shown(value)} is not an expression. Write it as a string.")
@@ -265,6 +267,17 @@ class SettingsReader:
             case _:
                 return self._read_plain(str, value)
         return value
+
+    def _refuse_condition_as_value(self, source: str) -> None:
+        """A condition that is given to a part would be text, which is true for every event."""
+        is_given = re.fullmatch(r"#\{[^{}]*\}", source) and self.variables.levels_out(source)
+        may_be_condition = is_given and self._secrets_allowed  # one that makes fields is none
+        value = self.variables.substitute(source) if may_be_condition else None
+        if isinstance(value, str) and re.search(r"[<>]|[=!]=|\b(?:and|or|not|in)\b", value):
+            raise ValueError(
+                f"{source} is given as {_shown(value)}, but a part's setting is a value and never "
+                'an expression. Give the part what it compares with, as in "total > #{over}".'
+            )
 
     def _refuse_secrets(self, value: Any) -> None:
         if self._secrets_allowed:

@@ -1,13 +1,14 @@
 """Parts, through each command that runs or shows a flow."""
 
 import json
+import sys
 
 import pytest
 
 import flowkit
 from tests.cli.helpers import SAVE, YEARLY, chain, cli, cli_json, events_in, mapping, tick, ticks
+from tests.processes import eventually, json_lines, running
 from tests.processes import flowkit as command
-from tests.processes import json_lines
 
 PORTS = {"inputs": {"in": "First"}, "outputs": {"out": "Last"}}
 RANGE = ("--from", "2001-01-01", "--to", "2001-01-01T00:02:00Z")
@@ -171,3 +172,38 @@ def test_an_unfinished_run_that_will_end_is_not_mixed_with_an_edited_part(tmp_pa
     cli("run", write(), "--due")
     cli("run", write(), "--due")
     assert "the flow was edited" in cli("run", write(**{edit: 2}), "--due", code=2).stderr
+
+
+def test_moving_a_part_without_its_flow_changes_the_path_that_it_follows(tmp_path):
+    def write(folder, file):
+        log = {"type": "Source", "path": "log.jsonl", "follow": True}
+        (folder / file).parent.mkdir(parents=True, exist_ok=True)
+        chain(folder, file, {"outputs": {"out": "Log"}}, Log=log)
+        return chain(folder, P={"type": file}, Save=SAVE)
+
+    path = write(tmp_path / "old", "a/part.json")
+    (tmp_path / "old/a/log.jsonl").write_text('{"n": 1}\n')
+    cli("run", path, "--due")
+    moved = (tmp_path / "old").rename(tmp_path / "new")
+    cli("run", moved / "flow.json", "--due")
+    path = write(moved, "b/part.json")
+    (moved / "b/log.jsonl").write_text('{"n": 2}\n{"n": 3}\n')
+    assert '"path" was "a/log.jsonl"' in cli("run", path, "--due", code=2).stderr
+    cli("run", path, "--due", "--resume")
+    assert [event["n"] for event in json_lines(moved / "out.jsonl")] == [1, 2, 3]
+
+
+def test_a_killed_run_of_parts_resumes_with_each_row_once(tmp_path):
+    echo = {"type": "Command", "argv": [sys.executable, "-S", "-c", ""], "result_field": None}
+    used = part(tmp_path, variables={"to": ""}, Run=echo, Last=SAVE | {"path": "#{to}"})
+    inner = tmp_path / "parts/part.json"
+    inner.write_text(json.dumps(json.loads(inner.read_text()) | {"outputs": {}}))
+    path, out = (
+        chain(tmp_path, Every=ticks(40), P=used | {"to": "out.jsonl"}),
+        tmp_path / "out.jsonl",
+    )
+    with running("run", path):
+        eventually(lambda: json_lines(out))
+    if not cli_json("status", path)["finished"]:
+        cli("run", path)
+    assert [event["counter"] for event in json_lines(out)] == list(range(40))

@@ -141,6 +141,13 @@ def test_a_setting_is_read_as_the_type_of_its_default_and_never_as_code(load):
     assert [warning.where for warning in flow.check()] == ["P.by"]
 
 
+def test_a_condition_is_not_taken_for_a_setting_that_is_always_true(load):
+    part = ADD | {"variables": {"by": None}, "units": {"Add": {"type": "Filter", "when": "#{by}"}}}
+    assert through(load(using(by=True), add=part), {"n": 1}) == [{"n": 1}]
+    [found] = problems(load, using(by="n > 5"), add=part)
+    assert found.startswith("P/Add.when") and "never an expression" in found
+
+
 def test_problems_name_the_unit_and_the_files_that_lead_to_it(load):
     inner = {
         "inputs": {"in": "Nowhere"},

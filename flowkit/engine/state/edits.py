@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 from zlib import crc32
 
@@ -21,6 +22,9 @@ def state_settings(graph: Graph, name: str) -> dict[str, list[Any]]:
     for key, value in settings.items():
         with suppress(ValueError):  # text whose variables were filled in at load may hold "#{"
             settings[key] = variables.substitute(value) if isinstance(value, str) else value
+    path, folder = settings.get(unit.path_setting), graph.folder_within(name)
+    if isinstance(path, str) and folder != "." and path != "-" and "://" not in path:
+        settings[unit.path_setting] = Path(folder, path).as_posix()  # a part may have been moved
     return {
         key: [crc32(to_json(value)), to_json(variables.scrub(value)).decode()]
         for key, value in settings.items()

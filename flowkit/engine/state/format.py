@@ -133,7 +133,8 @@ def _fingerprint(graph: Graph) -> str:
         settings = unit.given_settings() | {"description": ""}
         parts.append([name, type_name(unit), sorted(settings.items())])
         if "/" in name:
-            parts.append(sorted(graph.namespace_of(name).variables.values.items()))
+            variables = graph.namespace_of(name).variables.values
+            parts.append([graph.folder_within(name), sorted(variables.items())])
     parts += sorted(graph.functions.items())
     return hashlib.sha256(_spelt(parts).encode()).hexdigest()
 
