@@ -12,7 +12,17 @@ from hypothesis import strategies as st
 
 from flowkit import Call, CallError, FlowError, instant
 from flowkit.testing import Bench
-from flowkit_units import Barrier, Generator, Http, Job, Repeater, Scheduler, Sink, Window
+from flowkit_units import (
+    Barrier,
+    Generator,
+    Http,
+    Job,
+    Repeater,
+    Scheduler,
+    Sink,
+    TableSink,
+    Window,
+)
 from tests.http_servers import HttpServer
 from tests.parts import Echo, Numbers, collect, flow_of, ns
 
@@ -162,6 +172,13 @@ def test_a_batch_that_waits_for_its_retry_holds_back_only_its_own_values():
         assert ns(bench.take("out")) == [2, 4, 6]
         bench.advance("1m")
         assert ns(bench.take("out")) == [0, 1, 3, 5]
+
+
+@pytest.mark.parametrize("ordered", [False, "c"])
+def test_a_table_with_a_key_must_keep_each_keys_order(ordered):
+    Bench(TableSink(table="t", key=["id", "d"], ordered="d")).close()
+    with pytest.raises(FlowError, match="overwrite a newer"):
+        Bench(TableSink(table="t", key=["id", "d"], ordered=ordered))
 
 
 @pytest.mark.parametrize(("was", "now"), [(True, "c"), ("c", True), (False, "absent")])

@@ -58,6 +58,9 @@ class TableSink(SqlCall, Appends, GuardsRecovery, ScreensBatches, WritesOnce):
             yield "table", "cannot depend on the event. Use a Switch, and a TableSink for each."
         if self.key and self.concurrency > 1:
             yield "concurrency", 'with a "key", an older event could overwrite a newer. Write 1.'
+        order = self.order_by()
+        if self.key and order is not True and not (order and set(order) <= set(listed(self.key))):
+            yield "ordered", 'could let an older event overwrite a newer. Name fields of "key".'
 
     def appends_to(self) -> str | None:
         return None if self.key else f'the table "{self.table}"'
