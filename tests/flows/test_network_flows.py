@@ -173,6 +173,13 @@ def all_that_is_stored(folder):
     return b"".join(each.read_bytes() for each in folder.rglob("*") if each.is_file())
 
 
+def assert_no_token_in(data, server):
+    assert server.issued
+    for token in (each[3:-2].encode() for each in server.issued):
+        assert token not in data
+        assert token.hex().encode() not in data
+
+
 def test_a_backfill_of_90_days_outlives_its_tokens_and_keeps_none(invoices, postgres_url, tmp_path):
     start = instant("2026-01-01T00:00Z")
     period = "--from", start, "--to", start + timedelta(days=90)
@@ -184,9 +191,18 @@ def test_a_backfill_of_90_days_outlives_its_tokens_and_keeps_none(invoices, post
     assert saved_invoices(postgres_url) == [(hour, "Bearer ***") for hour in hours]
     everything = stored + all_that_is_stored(tmp_path) + (ran.stdout + ran.stderr).encode()
     assert len(invoices.issued) > 20
-    for token in (each[3:-2].encode() for each in invoices.issued):
-        assert token not in everything
-        assert token.hex().encode() not in everything
+    assert_no_token_in(everything, invoices)
+
+
+def test_a_token_that_a_failure_echoes_is_in_no_letter_history_or_log(invoices, tmp_path):
+    flow = invoice_flow(invoices, tmp_path)
+    invoices.api = lambda request: web.Response(status=500, text=request.headers["Authorization"])
+    ran = flowkit("backfill", flow, "--from", "2026-01-01", "--to", "2026-01-02", "--debug", code=1)
+    shown = [flowkit(command, flow, "--json").stdout for command in ("errors", "history")]
+    assert all("/invoices answered 500" in each for each in shown)
+    assert_no_token_in(
+        all_that_is_stored(tmp_path) + "".join([ran.stderr, *shown]).encode(), invoices
+    )
 
 
 def test_hours_without_a_token_endpoint_are_kept_and_replayed(invoices, postgres_url, tmp_path):
