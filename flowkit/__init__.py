@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from flowkit.model.protocols import (
         Appends,
         AwaitsTicks,
+        BeginsCauses,
         Claim,
         Edit,
         Publishes,
@@ -126,6 +127,7 @@ __all__ = [
     "Appends",
     "Assign",
     "AwaitsTicks",
+    "BeginsCauses",
     "Call",
     "CallError",
     "Cause",

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from flowkit.model.graph import Graph
 from flowkit.model.hooks import methods
-from flowkit.model.protocols import AwaitsTicks, Scheduled
+from flowkit.model.protocols import AwaitsTicks, BeginsCauses
 from flowkit.model.unit import Unit
 from flowkit.values import Problem
 
@@ -28,4 +28,4 @@ def placement_problems(graph: Graph) -> Iterator[Problem]:
 
 def _begins_causes(unit: Unit) -> bool:
     starts_once = getattr(unit, "autostart", False) and not methods(unit).endless()
-    return isinstance(unit, Scheduled) or bool(starts_once)
+    return (isinstance(unit, BeginsCauses) and unit.begins_causes()) or bool(starts_once)

@@ -109,7 +109,21 @@ class Parallel:
         return 0
 
 
-class Scheduled:
+class BeginsCauses:
+    """For a source that keeps beginning ticks, with `ctx.begin_cause`, and hears how each ends."""
+
+    def begins_causes(self) -> bool:
+        """Whether it does with these settings, so that a Barrier may follow it. Before `open`."""
+        return True
+
+    def tick_ended(self, cause: str, tick: Event, state: str, seconds: float) -> None:
+        """React to a tick's outcome, and again if a replay mends it. See `ctx.track_ticks`."""
+
+    def tick_redone(self, cause: str, tick: Event) -> None:
+        """React to a rerun having succeeded with a tick that had not ended well."""
+
+
+class Scheduled(BeginsCauses):
     """For a source whose events each belong to an instant, as a Scheduler's ticks do.
 
     Its `pull` is called when `next_due` has come, and emits up to `ctx.horizon()` with
@@ -157,9 +171,6 @@ class Scheduled:
     def may_tick(self, missed: bool) -> bool:
         """Whether the event that is due can be emitted now. Asked in every turn until it can."""
         return True
-
-    def tick_ended(self, cause: str, tick: Event, state: str, seconds: float) -> None:
-        """React to a tick's outcome, and again if a replay mends it. See `ctx.track_ticks`."""
 
     @classmethod
     def ticks_in(

@@ -38,5 +38,7 @@ def _stages_of(node: Node) -> Iterator[Stage]:
     yield from (queue.span for queue in node.queues)
     if "committed" in node.hooks and node.listening is Listening.NO:
         yield lambda: (node.commits + 1, node.snapshots + 1) if node.has_uncommitted_state else None
-    elif not node.queues and not node.hooks.isdisjoint(("pull", "serve")):
+    elif not node.hooks.isdisjoint(("pull", "serve")) and (
+        not node.queues or node.methods.endless()
+    ):
         yield lambda: (0, 0) if node.busy else None

@@ -9,7 +9,7 @@ from typing import Any
 from flowkit.engine.batch import Origin
 from flowkit.engine.node import Node, Port, Worklist
 from flowkit.engine.state.history import Cause
-from flowkit.model.protocols import AwaitsTicks, Scheduled
+from flowkit.model.protocols import AwaitsTicks, BeginsCauses, Scheduled
 from flowkit.values import Event, to_micros
 
 _FEWEST_IN_A_RANGE = 16
@@ -102,6 +102,8 @@ class Outcomes:
         if mended and (node := self._nodes.get(cause.unit)):
             for reminders in node.reminders:
                 reminders.cancel(key.hex())
+            if isinstance(node.unit, BeginsCauses):
+                node.act(partial(node.unit.tick_redone, key.hex(), cause.event or {}), None)
         for name in cause.superseded:
             if (node := self._nodes.get(name)) and node.calls:
                 node.calls.drop_superseded()
@@ -158,7 +160,7 @@ class Outcomes:
     def _report(self, key: bytes, cause: Cause) -> None:
         was, cause.reported = cause.reported, cause.state
         told = cause.unit in self.tracking and cause.event is not None and cause.superseded is None
-        if told and isinstance((node := self._nodes[cause.unit]).unit, Scheduled):
+        if told and isinstance((node := self._nodes[cause.unit]).unit, BeginsCauses):
             ended_well = was in ("ok", "handled")
             if cause.state != "skipped" and not (ended_well and cause.state != "failed"):
                 seconds = ((cause.ended or cause.started) - cause.started) / 1e6

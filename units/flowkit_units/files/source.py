@@ -1,12 +1,22 @@
 import asyncio
 import hashlib
 import os
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from flowkit import Edit, Event, Stateful, TemplatedText, VersionedInput
+from flowkit import (
+    BeginsCauses,
+    Duration,
+    Edit,
+    Event,
+    Stateful,
+    TemplatedText,
+    VersionedInput,
+    duration,
+)
 from flowkit_units.files.disk import is_stream
 from flowkit_units.files.formats import (
     STANDARD_STREAM,
@@ -23,11 +33,15 @@ from flowkit_units.files.reading.opening import WILDCARD, listing
 from flowkit_units.files.reading.settings import ReadsFiles
 from flowkit_units.files.systems.choice import FileSystems
 
+if TYPE_CHECKING:
+    from flowkit_units.files.watching.watcher import Watcher
+
 _POLL = timedelta(milliseconds=100)
-_HOW_IT_IS_READ = "follow", "encoding", "delimiter", "quote", "columns", "header_line"
+_MODES = {"follow", "watch"}
+_HOW_IT_IS_READ = "follow", "watch", "encoding", "delimiter", "quote", "columns", "header_line"
 
 
-class Source(ReadsFiles, Stateful, VersionedInput):
+class Source(ReadsFiles, Stateful, VersionedInput, BeginsCauses):
     """Read events from files or standard input, at the start or for each event on `do`.
 
     After the last row, `end` gives that event with `path` and `rows`. A row that cannot be read
@@ -39,6 +53,12 @@ class Source(ReadsFiles, Stateful, VersionedInput):
     for standard input. Templates read the `do` event."""
     follow: bool = False
     """Keep reading as lines are added, through rotation and truncation. There is no `end`."""
+    watch: bool = False
+    """Keep taking the files that appear under the glob, each once, as a tick with its own `end`."""
+    settle: Duration = "2s"
+    """With `watch`, how long a file must be unchanged before it is read."""
+    archive: str | None = None
+    """With `watch`, a folder to which a file is moved once its work has ended well."""
     autostart: bool | None = None
     """Whether to read at the start. By default it does unless `do` is linked."""
 
@@ -53,9 +73,23 @@ class Source(ReadsFiles, Stateful, VersionedInput):
             yield "follow", "needs a file that grows by lines, which JSON and gzip files do not."
         if self.follow and (self.known_format() == "parquet" or is_remote(self.path)):
             yield "follow", "needs a file that grows by lines, which Parquet and S3 do not have."
+        if self.watch:
+            yield from self._watch_problems()
+        elif self.archive is not None or self.settle != Source.settle:
+            yield "settle" if self.archive is None else "archive", 'has no use without "watch".'
+
+    def _watch_problems(self) -> Iterable[tuple[str, str]]:
+        if self.follow:
+            yield "watch", 'reads whole files, and "follow" reads files that grow. Remove one.'
+        if self.autostart is False:
+            yield "autostart", 'with "watch" it always starts by itself. Use "flowkit pause".'
+        if "{{" in self.path or "://" in self.path or self.path == STANDARD_STREAM:
+            yield "path", 'with "watch" it must be a local glob, such as "in/*.csv".'
+        if self.archive is not None and (not self.archive or re.search(r"\{\{|://", self.archive)):
+            yield "archive", 'must be a local folder, such as "done".'
 
     def endless(self) -> bool:
-        return self.follow
+        return self.follow or self.watch
 
     def open(self) -> None:
         ctx = self.ctx
@@ -77,9 +111,18 @@ class Source(ReadsFiles, Stateful, VersionedInput):
             self._files = Follower(ctx, self)
         else:
             self._files = Backlog(ctx, self, self._open_pipe if self._piped else None)
+        self._watcher = self._open_watcher(written) if self.watch else None
+
+    def _open_watcher(self, pattern: str) -> "Watcher":
+        from flowkit_units.files.watching.watcher import Watcher
+
+        assert isinstance(self._files, Backlog)
+        archive = self.archive and self.ctx.template(self.archive, "path").render({})
+        settle = duration(self.settle).total_seconds()
+        return Watcher(self.ctx, self._files, pattern, settle, archive)
 
     def begin(self) -> None:
-        if self.autostart:
+        if self.autostart and not self.watch:
             self._start_by_itself()
 
     def _start_by_itself(self) -> None:
@@ -94,6 +137,9 @@ class Source(ReadsFiles, Stateful, VersionedInput):
             self.ctx.fail(event, error, "do")
 
     def on_do(self, event: Event) -> None:
+        if self._watcher:
+            self._watcher.read_again(event)
+            return
         if self.follow and self.ctx.backfill:
             return
         path = self._path.render(event)
@@ -103,7 +149,7 @@ class Source(ReadsFiles, Stateful, VersionedInput):
         self.ctx.wake()
 
     def pull(self) -> bool | datetime:
-        if self._files.pull():
+        if (self._watcher or self._files).pull():
             return True
         self._paused.set()
         unwatched = isinstance(self._files, Backlog) and self._files.waiting and not self._loop
@@ -111,7 +157,9 @@ class Source(ReadsFiles, Stateful, VersionedInput):
 
     async def serve(self) -> None:
         files = self._files
-        if isinstance(files, Follower):
+        if self._watcher:
+            await self._watcher.serve()
+        elif isinstance(files, Follower):
             while not self.ctx.due:
                 await asyncio.sleep(_POLL.total_seconds())
                 if files.has_news():
@@ -122,6 +170,20 @@ class Source(ReadsFiles, Stateful, VersionedInput):
                 self._paused.clear()
                 await self._paused.wait()
             self._loop = None
+
+    def behind(self) -> bool:
+        return self._watcher is not None and self._watcher.behind()
+
+    def begins_causes(self) -> bool:
+        return self.watch
+
+    def tick_ended(self, cause: str, tick: Event, state: str, seconds: float) -> None:
+        if self._watcher and state != "failed":
+            self._watcher.ended_well(cause, tick)
+
+    def tick_redone(self, cause: str, tick: Event) -> None:
+        if self._watcher:
+            self._watcher.ended_well(cause, tick, by_rerun=True)
 
     def _open_pipe(self) -> Pipe:
         def on_data() -> None:
@@ -145,12 +207,14 @@ class Source(ReadsFiles, Stateful, VersionedInput):
 
     def flush(self) -> None:
         self._files.flush()
+        if self._watcher:
+            self._watcher.flush()
 
     def progress(self) -> tuple[float, float] | None:
         return self._files.progress()
 
     def status(self) -> Event:
-        return self._files.status()
+        return self._files.status() | (self._watcher.status() if self._watcher else {})
 
     def close(self) -> None:
         self._loop = None
@@ -159,7 +223,7 @@ class Source(ReadsFiles, Stateful, VersionedInput):
     # New runs and edits
 
     def input_version(self) -> str | None:
-        if self._piped or not self._path.constant:
+        if self._piped or self.watch or not self._path.constant:
             return None
         with suppress(OSError, ValueError):  # reading will report it
             systems, path = FileSystems(self.ctx, self.storage_options), self._path.render({})
@@ -173,7 +237,13 @@ class Source(ReadsFiles, Stateful, VersionedInput):
         return settings | {name: getattr(self, name) for name in _HOW_IT_IS_READ}
 
     def cost_of(self, edit: Edit) -> str | None:
-        starts_again = "follow" in edit.changed or (self.autostart and "path" in edit.changed)
+        if self.watch and edit.changed == {"path"}:
+            return (
+                "it reads again any file to which the new path gives another name"
+                if "taken" in edit.held
+                else None
+            )
+        starts_again = edit.changed & _MODES or (self.autostart and "path" in edit.changed)
         if not (edit.held & {"paths", "reading"} or (starts_again and edit.had_events)):
             return None
         if "{{" in self.path and "paths" in edit.held and edit.changed & {"path", "follow"}:
@@ -183,7 +253,10 @@ class Source(ReadsFiles, Stateful, VersionedInput):
         return "it reads from the start again, which repeats rows"
 
     def set_aside(self, edit: Edit) -> None:
-        files, needs_new_start = self._files, bool(edit.changed & {"path", "follow"})
+        if self.watch and edit.changed == {"path"}:
+            return
+        files = self._files
+        needs_new_start = not self.watch and bool(edit.changed & {"path", *_MODES})
         if isinstance(files, Backlog):
             for name in edit.held.intersection(Follower.TABLES):
                 self.ctx.table(name, object).drop()
@@ -191,7 +264,8 @@ class Source(ReadsFiles, Stateful, VersionedInput):
             files.forget_paths()
         if "requests" in edit.held:
             backlog = files if isinstance(files, Backlog) else Backlog(self.ctx, self, None)
-            backlog.start_again(self._start)
+            begins_to_watch = self.watch and "watch" in edit.changed
+            backlog.start_again((lambda event: None) if begins_to_watch else self._start)
         elif needs_new_start:
             was_started = "paths" in edit.held or ("follow" in edit.changed and edit.had_events)
             if self.autostart or (was_started and self._path.constant):

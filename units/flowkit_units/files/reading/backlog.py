@@ -46,6 +46,7 @@ class Backlog:
         self._state = ctx.table("reading", dict)
         self._progress = _Progress(**self._state.get("progress", {}))
         self._open: tuple[InputFile | Pipe, Reader] | None = None
+        self.on_unreadable: Callable[[Event], object] = lambda event: None
 
     def __len__(self) -> int:
         return len(self._requests)
@@ -86,6 +87,7 @@ class Backlog:
         except READ_ERRORS as error:
             self._next_file()
             self._progress.failures += 1
+            self.on_unreadable(request["event"])
             # A replay reads every file again, so it is offered only if that doubles no row.
             port = "do" if len(names) == 1 and not self._progress.rows else ""
             event = request["event"] if port else {**request["event"], "file": name}
