@@ -16,6 +16,7 @@ Value = bytes | int | float | None
 
 _KEYS_PER_STATEMENT = 500
 _LONGEST_PAUSE = 1.0
+_SECONDS_A_SPARE_IS_KEPT = 5
 
 
 class SqlFragments(NamedTuple):
@@ -39,6 +40,7 @@ class Connection(ABC):
 
     def __init__(self, driver: Any, fragments: SqlFragments) -> None:
         self.driver = driver
+        self.last_used = 0.0
         self._fragments = fragments._asdict()
 
     @abstractmethod
@@ -167,11 +169,20 @@ class Database(ABC):
         except BaseException:
             self._drop(connection)  # which rolls back
             raise
-        with self._mutex:
-            self._idle.append(connection)
+        self._give_back(connection)
         if self._closed.is_set():
             self._drop_idle()
         return result
+
+    def _give_back(self, connection: Connection) -> None:
+        """A server allows few connections, so one that a busy moment opened is not kept."""
+        connection.last_used = now = time.monotonic()
+        with self._mutex:
+            self._idle.append(connection)
+            is_stale = self.on_server and now - self._idle[0].last_used > _SECONDS_A_SPARE_IS_KEPT
+            stale = self._idle.pop(0) if is_stale else None
+        if stale:
+            self._drop(stale)
 
     def _drop_idle(self) -> None:
         with self._mutex:

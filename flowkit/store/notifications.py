@@ -27,7 +27,7 @@ class Polling:
 
 class Notifications(Polling):
     def __init__(self, subscribe: Callable[[list[str]], None]) -> None:
-        """`subscribe` asks for a notification now, and at each change to any of these topics."""
+        """`subscribe` asks for a notification soon, and at each change to any of these topics."""
         self._subscribe = subscribe
         self._watchers: list[tuple[asyncio.AbstractEventLoop, asyncio.Event]] = []
 

@@ -58,13 +58,16 @@ class Poller:
         for name in self._free & (free := waiting - held):
             flows[name].tell(_WAKE)
         self._free = free
-        if changed := {topic for topic in versions if versions[topic] != before.get(topic)}:
-            for name, flow in flows.items():
-                if not changed.isdisjoint(flow.topics):
-                    flow.tell(_WAKE)
-                # A request that was there when the topic was first read is an old one.
-                if (topic := restart_topic_of(name)) in changed and topic in known:
-                    flow.restart(resume=await asyncio.to_thread(read_restart, self._store, name))
+        changed = {topic for topic in versions if versions[topic] != before.get(topic)}
+        for flow in flows.values():
+            # A topic may have changed between the worker's last look and its subscription.
+            if flow.has_new_topics or not changed.isdisjoint(flow.topics):
+                flow.has_new_topics = False
+                flow.tell(_WAKE)
+        # A request that was there when its topic was first read is an old one.
+        if changed := changed & known:
+            for name in (each for each in flows if restart_topic_of(each) in changed):
+                flows[name].restart(resume=await asyncio.to_thread(read_restart, self._store, name))
 
     def _read(self, waiting: set[str]) -> tuple[dict[str, object], set[str]]:
         return self._read_versions(), self._store.running_among(waiting)

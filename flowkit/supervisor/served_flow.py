@@ -18,13 +18,13 @@ from flowkit.ops.serving import HEALTHY_AFTER_SECONDS, State
 from flowkit.supervisor import messages
 from flowkit.supervisor.child import Child
 from flowkit.supervisor.files import Contents, fingerprints
-from flowkit.supervisor.messages import Command, Ended, Job, Ready, Report
+from flowkit.supervisor.messages import Ended, Job, Ready, Report
 from flowkit.supervisor.reporting import NoteWriter, Reporting
 from flowkit.supervisor.runner import NotStarted, Runner
 
 _LONGEST_BACKOFF = 60
-_SECONDS_UNTIL_AN_EDIT_IS_RETRIED = 300
-"""What stood in its way may go without a change to any file, as a port in use does."""
+_FIRST_RETRY_OF_AN_EDIT, _LAST_RETRY_OF_AN_EDIT = 5, 300
+"""In seconds. What stood in its way may go without a change to any file, as an outage does."""
 
 
 class Supervising(Protocol):
@@ -60,12 +60,14 @@ class ServedFlow(Runner):
         self.first_check = asyncio.Event()
         self.topics: set[str] = set()
         """Those whose changes its worker is to be woken for."""
+        self.has_new_topics = False
         self._contents = Contents(fingerprints([str(path)]))
         self._good: _Version | None = None
         """The last version that started."""
         self._claim: Ready | None = None
         self._next_claim: Ready | None = None
         self._refused_claim: Ready | None = None
+        self._seconds_to_retry = _FIRST_RETRY_OF_AN_EDIT
         self._task: asyncio.Task[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
 
@@ -76,7 +78,7 @@ class ServedFlow(Runner):
     def follow_edits(self) -> None:
         """Call this at intervals."""
         if self._contents.have_changed():
-            self.note.failures = 0
+            self.note.failures, self._seconds_to_retry = 0, _FIRST_RETRY_OF_AN_EDIT
             self.update()
         elif self._refused_claim and not self._supervisor.clash(self, self._refused_claim):
             self.update()
@@ -144,7 +146,8 @@ class ServedFlow(Runner):
     def start(self, child: Child, fallback: Job | None = None) -> None:
         super().start(child, fallback)
         self._hold(child.ready.result())
-        self._update_in(_SECONDS_UNTIL_AN_EDIT_IS_RETRIED if self.note.problem else None)
+        # Trying an edit that was rolled back stops the running version, so that is done seldom.
+        self._update_in(_LAST_RETRY_OF_AN_EDIT if self.note.problem else None)
         self.note.restarts += self.note.state == "restarting" and self._good is not None
         self.note.state, self.topics = "starting", set()
 
@@ -167,7 +170,8 @@ class ServedFlow(Runner):
                 async with self.checked(self._good.job) as child:
                     self.start(child)
         if self.running:
-            self._update_in(_SECONDS_UNTIL_AN_EDIT_IS_RETRIED)
+            self._update_in(self._seconds_to_retry)
+            self._seconds_to_retry = min(2 * self._seconds_to_retry, _LAST_RETRY_OF_AN_EDIT)
         else:
             self._back_off()
 
@@ -196,7 +200,7 @@ class ServedFlow(Runner):
                 self._contents = Contents(fingerprints(modules) | child.loaded.fingerprints)
             case messages.Subscribed(topics):
                 self.topics.update(topics)
-                child.tell(Command("wake"))
+                self.has_new_topics = True
             case messages.StandingBy():
                 self._good, self.note.state = _Version.of(child), "standing by"
             case messages.Started(invocation):

@@ -35,13 +35,13 @@ class Folder:
         text = flow if isinstance(flow, str) else json.dumps(flow)
         (self.path / (name if "." in name else f"{name}.json")).write_text(text)
 
-    def serve(self, *options, **environment):
+    def serve(self, *options, within="", **environment):
         """The process has `log()` and `printed()` for what it has written so far."""
         out, err = (self.path / f".{len(self._supervisors)}.{each}" for each in ("out", "err"))
         state = ["--state", self.state] if self.state else []
         with out.open("w") as stdout, err.open("w") as stderr:
             process = subprocess.Popen(
-                command("serve", self.path, *state, *options),
+                command("serve", self.path / within, *state, *options),
                 stdout=stdout,
                 stderr=stderr,
                 env=os.environ | environment,

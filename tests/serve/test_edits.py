@@ -56,6 +56,22 @@ def test_an_edit_that_fails_as_it_starts_is_taken_back(folder):
     folder.assert_each_tick_once("a")
 
 
+def test_a_link_that_is_pointed_at_a_new_release_is_an_edit(folder):
+    root, label = folder.path, {"type": "Map", "set": {"label": {"$file": "label.txt"}}}
+    for number in (1, 2):
+        (root / str(number)).mkdir()
+        folder.write(f"{number}/a", counting(f"{root}/a", Label=label))
+        folder.write(f"{number}/label.txt", str(number))
+    (root / "current").symlink_to("1")
+    supervisor = folder.serve(within="current")
+    folder.wait_for_more("a")
+    (root / "next").symlink_to("2")
+    (root / "next").replace(root / "current")
+    eventually(lambda: folder.labels("a") == [1, 2])
+    stop(supervisor)
+    folder.assert_each_tick_once("a")
+
+
 def test_a_module_beside_the_flow_is_followed(folder):
     label = {"type": "Function", "call": "own:label"}
     folder.write("a", in_a_row(Every=LIVE, Label=label, Save={"type": "Sink", "path": "a.jsonl"}))

@@ -22,6 +22,26 @@ def letter(body, unit="Call"):
     return DeadLetter(0, unit, "in", 1772355600.123456, body)
 
 
+def test_a_value_is_replaced_and_versions_tell_what_has_changed(state_url):
+    with open_store(state_url) as store:
+        read = store.versions(["@value", "flow", "quiet"])
+        assert (store.value("@value"), read()) == (None, {})
+        lease, seen = store.acquire("flow"), []
+        for change in (
+            lambda: store.set_value("@value", b"1"),
+            lambda: store.set_value("@value", b"2"),
+            lambda: store.post("flow", b"news"),
+            lambda: lease.commit(Checkpoint(b"record")),
+            lambda: store.post("other", b"news"),
+        ):
+            before = read()
+            change()
+            seen.append([name for name, version in read().items() if version != before.get(name)])
+        assert seen == [["@value"], ["@value"], ["flow"], ["flow"], []]
+        assert (store.value("@value"), store.backlog("@value", 0)) == (b"2", 1)
+        assert store.running_among(["flow", "quiet"]) == {"flow"}
+
+
 def test_a_new_store_is_empty(store):
     assert store.flows() == []
     assert store.record("f") is None

@@ -16,6 +16,7 @@ from flowkit.store import (
     Deposed,
     Message,
     StoreError,
+    database,
     open_store,
     server_locks,
 )
@@ -106,6 +107,25 @@ def test_a_lease_is_renewed_while_a_commit_is_held_up(server, url, sql):
         blocker.cursor().execute("ROLLBACK")
         commit.result()
         assert store.record("f") == b"slow"
+
+
+def test_a_connection_that_a_busy_moment_opened_is_closed_again(postgres_server, monkeypatch):
+    monkeypatch.setattr(database, "_SECONDS_A_SPARE_IS_KEPT", 0.1)
+    url = postgres_server.new_database()
+    name = url.rpartition("/")[2]
+
+    def connections(more=""):
+        own = f"datname = '{name}' AND usename = 'tester' {more}"
+        return postgres_server.execute(f"SELECT COUNT(*) FROM pg_stat_activity WHERE {own}")[0][0]
+
+    with open_store(url) as store, ThreadPoolExecutor() as pool:
+        store.post("t", b"1")
+        with closing(postgres_server.connect(name)) as blocker:
+            blocker.cursor().execute("BEGIN; SELECT * FROM flowkit_topics FOR UPDATE")
+            posts = [pool.submit(store.post, "t", b"2") for _ in range(3)]
+            eventually(lambda: connections("AND wait_event_type = 'Lock'") == 3)
+        assert [post.result() for post in posts] == [None] * 3
+        eventually(lambda: store.backlog("t", 0) == 4 and connections() == 1)
 
 
 def test_an_expired_lease_that_nobody_took_goes_on(url, sql):
