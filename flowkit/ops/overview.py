@@ -44,7 +44,8 @@ def overview(paths: Iterable[Path], state: str | os.PathLike[str] | None = None)
         found: dict[Path, Facts] = {}
         for file in owner_first(names, lambda file: store_in(file.parent)):
             store, name = store_in(file.parent), names[file]
-            found[file] = _status(file, store, name) | {"file": str(file)}
+            is_served = bool(current_note(store, name) and store.running(name))
+            found[file] = _status(file, store, name, by_outline=is_served) | {"file": str(file)}
             if not (owner := owners.setdefault((store, name), file)).samefile(file):
                 found[file] |= verdict("failing", f"{file.name}: {same_name(name, owner)}")
         return [found[file] for file in names]
@@ -57,7 +58,9 @@ def status_if_served(file: Path, state: str | os.PathLike[str] | None = None) ->
     with closing(StoredFlow("", location, None)) as stored, stored.reading() as store:
         name = _name_of(file, served_names(store))
         note = current_note(store, name)
-        return _status(file, store, name) if note and note.file == file.name else None
+        if note is None or note.file != file.name:
+            return None
+        return _status(file, store, name, by_outline=bool(note.problem))
 
 
 def _flows_in(folder: Path, served: dict[str, list[str]]) -> list[Path]:
@@ -72,13 +75,14 @@ def _name_of(file: Path, served: dict[str, list[str]]) -> str:
     return names[0] if len(names) == 1 and written not in names else written or file.stem
 
 
-def _status(file: Path, store: Store, name: str) -> Facts:
+def _status(file: Path, store: Store, name: str, *, by_outline: bool) -> Facts:
+    """`by_outline` goes by what the last run stored of the flow, and not by its file."""
+
     def status_of(*, by_outline: bool) -> Facts:
         draft = None if by_outline else load_draft(file)
         return status(StoredFlow(name, None, draft).graph(store), store, name)
 
     try:
-        return status_of(by_outline=bool(current_note(store, name) and store.running(name)))
+        return status_of(by_outline=by_outline)
     except (FlowError, RunError) as error:
-        facts = status_of(by_outline=True)
-        return facts | verdict("failing", str(error))
+        return status_of(by_outline=True) | verdict("failing", str(error))

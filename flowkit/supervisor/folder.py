@@ -39,9 +39,9 @@ class Supervisor:
         state: str,
         *,
         drain: float,
-        variables: Mapping[str, str],
-        vars_files: Iterable[Path],
-        debug: bool,
+        variables: Mapping[str, str] = {},
+        vars_files: Iterable[Path] = (),
+        debug: bool = False,
     ) -> None:
         self.folder, self.drain = folder.absolute(), drain
         self.on_stdout: Callable[[bytes], None] = lambda lines: None

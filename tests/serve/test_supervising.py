@@ -181,6 +181,7 @@ def test_a_name_or_a_port_goes_to_one_flow_until_that_lets_go(folder, free_port)
     (folder.path / "orders.json").unlink()
     folder.wait_until("second", "running")
     eventually(lambda: listens(free_port))
+    assert f":{free_port}/" in cli("status", folder.path / "second.json").stdout
     folder.wait_for_more("copy")
     stop(supervisor)
     counters = [event["counter"] for name in ("orders", "copy") for event in folder.events(name)]
