@@ -87,6 +87,7 @@ state = click.option(
     "beside the flow.",
 )
 name = click.option("--name", metavar="NAME", help="A separate instance, with state of its own.")
+key = click.option("--key", metavar="KEY", help="Only this key, of a Scheduler that has keys.")
 fresh = click.option("--fresh", is_flag=True, help="Start over instead of resuming.")
 resume = click.option("--resume", is_flag=True, help="Resume even where that is refused.")
 force = click.option("--force", is_flag=True, help="Go on even where an output may come out wrong.")

@@ -5,88 +5,35 @@
 
 import heapq
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from functools import cache, partial
 from itertools import groupby, islice
 from operator import itemgetter
-from typing import Any
+from typing import NamedTuple
 
 from flowkit.api.times import as_schedules_read
 from flowkit.engine.state import history
-from flowkit.engine.state.history import END, FAILED, RANGE, SINGLE, Cause, State
+from flowkit.engine.state.history import END, FAILED, RANGE, SINGLE, Cause
 from flowkit.engine.state.tick_logs import TickLog, log_key
 from flowkit.model.graph import Graph
 from flowkit.model.protocols import Scheduled
 from flowkit.model.state import EARLIEST, LATEST, Key
+from flowkit.ops.history_ticks import Attempt, Tick, as_ticks
 from flowkit.store import Store
-from flowkit.values import Event, FlowError, Problem, did_you_mean, quoted, to_datetime, to_micros
+from flowkit.values import FlowError, Problem, did_you_mean, quoted, to_datetime, to_micros
 
 _READ_AT_ONCE = 4096
+_FEWEST_TO_SPLIT = 16
 _MICROSECOND = timedelta(microseconds=1)
 _last = itemgetter(1)
 
 
-@dataclass(frozen=True)
-class Attempt:
-    """One go at a tick."""
+class _Stored(NamedTuple):
+    """An attempt at a single tick that has yet to be decoded."""
 
     id: bytes
-    """That of its cause, which the ticks of a range share."""
-    cause: Cause
-    time: datetime
-    event: Event
-
-    @property
-    def key(self) -> Key | None:
-        return self.cause.key_in(self.event)
-
-    @property
-    def identity(self) -> tuple[bytes, int, Key | None]:
-        """Tells it from the other ticks of its range too."""
-        return self.id, to_micros(self.time), self.key
-
-    @property
-    def dead_letters(self) -> int:
-        cause = self.cause
-        if cause.recipe is None:
-            return cause.dead_letters
-        # A letter that has lost its time may belong to any tick of the range.
-        return sum(each in (None, to_micros(self.time)) for each in cause.letter_times)
-
-    @property
-    def state(self) -> State:
-        spared = self.cause.state == "failed" and self.cause.letter_times and not self.dead_letters
-        return "ok" if spared else self.cause.state
-
-    def facts(self) -> dict[str, Any]:
-        cause = self.cause
-        return {
-            "state": self.state,
-            "started": to_datetime(cause.started),
-            "seconds": None if cause.ended is None else (cause.ended - cause.started) / 1e6,
-            "dead_letters": self.dead_letters,
-            "counts": cause.counts,
-        }
-
-
-@dataclass(frozen=True)
-class Tick:
-    unit: str
-    attempts: list[Attempt]
-    """Oldest first. The last gives the tick's outcome."""
-    stopped: Sequence[Attempt] = ()
-    """Later attempts that a rerun left open when it was refused or stopped. They may be resumed."""
-
-    @property
-    def last(self) -> Attempt:
-        return self.attempts[-1]
-
-    def facts(self) -> dict[str, Any]:
-        head = {"unit": self.unit, "time": self.last.time, "attempt": len(self.attempts)}
-        key = {} if self.last.key is None else {"key": self.last.key}
-        return head | key | self.last.facts()
+    data: bytes
 
 
 class History:
@@ -218,15 +165,36 @@ class History:
     def _of_unit(self, unit: str, low: int, high: int) -> Iterator[Tick]:
         if low >= high:
             return
-        sources = [self._singles(unit, low, high), self._in_ranges(unit, low, high)]
+        sources: list[Iterator[Attempt | _Stored]] = [
+            self._singles(unit, low, high),
+            self._in_ranges(unit, low, high),
+        ]
         attempts = heapq.merge(*sources, key=_instant, reverse=True)
         kept = self.graph.limits.history
-        for _, same_time in groupby(attempts, _instant):
-            for tick in map(self._without_stopped, reversed(_as_ticks(unit, same_time))):
+        for part in (x for _, found in groupby(attempts, _instant) for x in self._parts(found)):
+            wanted = (x for x in map(self._attempt, part) if self._is_wanted(x.key))
+            for tick in map(self._without_stopped, reversed(as_ticks(unit, wanted))):
                 kept -= 1
                 # The oldest are deleted some at a time, so more may be stored than are promised.
                 if kept >= 0 or tick.last.state not in ("ok", "handled", "skipped"):
                     yield tick
+
+    def _parts(self, same_time: Iterable[Attempt | _Stored]) -> Iterable[list[Attempt | _Stored]]:
+        """Many keys may tick at once, so they are told apart before their attempts are decoded."""
+        found = list(same_time)
+        if len(found) < _FEWEST_TO_SPLIT or self._attempt(found[0]).key is None:
+            return [found]
+        parts: dict[bytes, list[Attempt | _Stored]] = {}
+        for each in found:
+            ending = each.id[-2:] if isinstance(each, _Stored) else history.id_ending(each.key)
+            parts.setdefault(ending, []).append(each)
+        return parts.values()
+
+    def _attempt(self, found: Attempt | _Stored) -> Attempt:
+        if isinstance(found, Attempt):
+            return found
+        cause = self._decoded(found.data)
+        return Attempt(found.id, cause, cause.local_time(), cause.event or {})
 
     def _without_stopped(self, tick: Tick) -> Tick:
         """Or a refused rerun would leave its tick running for good, and hide that it had failed."""
@@ -248,13 +216,11 @@ class History:
                 return
             stop, size = found[-1][0], min(4 * size, _READ_AT_ONCE)
 
-    def _singles(self, unit: str, low: int, high: int) -> Iterator[Attempt]:
+    def _singles(self, unit: str, low: int, high: int) -> Iterator[_Stored]:
         prefix = history.unit_prefix(SINGLE, unit)
         start, stop = prefix + history.time_key(low), prefix + history.time_key(high)
         ending = b"" if self._key is None else history.id_ending(self._key)
-        for key, stored in self._backwards(start, stop):
-            if key.endswith(ending) and self._is_wanted((cause := self._decoded(stored)).key):
-                yield Attempt(key, cause, cause.local_time(), cause.event or {})
+        return (_Stored(*each) for each in self._backwards(start, stop) if each[0].endswith(ending))
 
     def _is_wanted(self, key: Key | None) -> bool:
         return self._key is None or (key is not None and str(key) == self._key)
@@ -298,9 +264,7 @@ class History:
                 if (micros := to_micros(time)) < low:
                     return
                 own = cause.key_in(event)
-                is_apart = (
-                    cause.apart and own is not None and history.key_hash(own).hex() in cause.apart
-                )
+                is_apart = cause.apart and history.key_hash(own).hex() in cause.apart
                 if micros < high and self._is_wanted(own) and not is_apart:
                     yield Attempt(key, cause, time, event)
 
@@ -308,30 +272,6 @@ class History:
         return Cause(**self.graph.variables.unpack(stored))
 
 
-def _instant(attempt: Attempt) -> int:
+def _instant(attempt: Attempt | _Stored) -> int:
     """Times of one zone compare by the clock on the wall, which repeats an hour each autumn."""
-    return to_micros(attempt.time)
-
-
-def _as_ticks(unit: str, same_time: Iterable[Attempt]) -> list[Tick]:
-    by_key: dict[Key | None, list[Attempt]] = {}
-    oldest_first = list(same_time)[::-1]
-    for attempt in sorted(oldest_first, key=lambda each: each.id[-10:]):
-        by_key.setdefault(attempt.key, []).append(attempt)
-    return [tick for attempts in by_key.values() for tick in _ticks_of_key(unit, attempts)]
-
-
-def _ticks_of_key(unit: str, attempts: list[Attempt]) -> list[Tick]:
-    """One run may have several ticks at an instant. Another run's first repeats its first."""
-    ticks: list[Tick] = []
-    seen_in_run: dict[tuple[str, int], int] = {}
-    for attempt in attempts:
-        cause = attempt.cause
-        repeated = (x for x in ticks if any(each.id == cause.repeats for each in x.attempts))
-        run = cause.run, cause.run_started
-        place = seen_in_run[run] = seen_in_run.get(run, -1) + 1
-        if (tick := next(repeated, None)) is None and place >= len(ticks):
-            ticks.append(Tick(unit, [attempt]))
-        else:
-            (tick or ticks[place]).attempts.append(attempt)
-    return ticks
+    return history.time_of(attempt.id) if isinstance(attempt, _Stored) else to_micros(attempt.time)

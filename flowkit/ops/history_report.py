@@ -12,7 +12,8 @@ from flowkit.api.times import as_schedules_read
 from flowkit.engine.state.history import Cause, history_name
 from flowkit.model.graph import Graph
 from flowkit.model.state import Key
-from flowkit.ops.history import Attempt, History, Tick
+from flowkit.ops.history import History
+from flowkit.ops.history_ticks import Attempt, Tick
 from flowkit.store import Store
 from flowkit.values import FlowError, Problem, to_datetime
 

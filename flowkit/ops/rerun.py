@@ -19,7 +19,8 @@ from flowkit.model.draft import Draft
 from flowkit.model.graph import Graph
 from flowkit.model.state import Key
 from flowkit.ops.dead_letters import delete
-from flowkit.ops.history import Attempt, History, Tick
+from flowkit.ops.history import History
+from flowkit.ops.history_ticks import Attempt, Tick
 from flowkit.ops.rerun_scope import scope_of
 from flowkit.ops.side_runs import as_in_run, in_order, range_around, redone
 from flowkit.ops.stored import StoredFlow

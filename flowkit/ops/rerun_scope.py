@@ -8,7 +8,8 @@ from flowkit.model.graph import Endpoint, Graph
 from flowkit.model.hooks import methods
 from flowkit.model.protocols import Scheduled
 from flowkit.model.recovery import LeftOut, OtherTicks
-from flowkit.ops.history import History, Tick
+from flowkit.ops.history import History
+from flowkit.ops.history_ticks import Tick
 from flowkit.values import FlowError, Problem
 
 

@@ -6,7 +6,8 @@ from datetime import UTC, datetime, timedelta
 from flowkit.engine.state.history import BACKFILL, RERUN, letter_owners
 from flowkit.model.draft import Draft
 from flowkit.model.recovery import RedoneTick, TimeRange
-from flowkit.ops.history import History, Tick
+from flowkit.ops.history import History
+from flowkit.ops.history_ticks import Tick
 from flowkit.ops.stored import stored_variables
 from flowkit.store import Store
 

@@ -25,7 +25,7 @@ _LEVEL_COLOURS = {"warning": "yellow", "error": "red", "critical": "red"}
 @click.option("--to", "end", metavar="INSTANT", help="Only ticks before this time.")
 @click.option("--failed", is_flag=True, help="Only ticks that failed.")
 @click.option("--unit", metavar="UNIT", help="Only the ticks of this unit.")
-@click.option("--key", metavar="KEY", help="Only the ticks of this key's schedule.")
+@options.key
 @click.option(
     "--limit",
     metavar="N",

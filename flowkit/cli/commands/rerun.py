@@ -16,7 +16,7 @@ from flowkit.cli.stored import connected
 @click.option("--from", "start", metavar="INSTANT", help="The ticks from this time on.")
 @click.option("--to", "end", metavar="INSTANT", help="The ticks before this time.")
 @click.option("--unit", metavar="UNIT", help="Only this unit's ticks.")
-@click.option("--key", metavar="KEY", help="Only the ticks of this key's schedule.")
+@options.key
 @click.option("--skip", metavar="UNIT", multiple=True, help="Mute a unit. May be repeated.")
 @options.variables
 @options.state

@@ -16,7 +16,7 @@ _DEFAULT_LIMIT = 100
 @click.command("schedules")
 @options.flow
 @click.option("--unit", metavar="UNIT", help="Only the schedules of this unit.")
-@click.option("--key", metavar="KEY", help="Only the schedule of this key.")
+@options.key
 @click.option(
     "--limit",
     metavar="N",

@@ -175,12 +175,12 @@ def unit_prefix(kind: bytes, unit: str) -> bytes:
     return kind + hashlib.blake2b(unit.encode(), digest_size=8).digest()
 
 
-def key_hash(key: Key) -> bytes:
+def key_hash(key: Key | None) -> bytes:
     """Eight bytes. 42 and "42" have the same, since a command line cannot tell them apart."""
     return hashlib.blake2b(str(key).encode(errors="surrogatepass"), digest_size=8).digest()
 
 
-def id_ending(key: Key) -> bytes:
+def id_ending(key: Key | None) -> bytes:
     """How the ids of a key's causes end, so that others need not be decoded to find them."""
     return key_hash(key)[:2]
 

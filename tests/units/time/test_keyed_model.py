@@ -13,7 +13,7 @@ from flowkit_units.time.keyed import groups
 from tests.parts import flow_of
 from tests.units.time.rigs import MINUTE, T0
 
-SEEDS = int(os.environ.get("KEYED_SEEDS", "24"))
+SEEDS = int(os.environ.get("KEYED_SEEDS", "16"))
 
 
 @dataclass

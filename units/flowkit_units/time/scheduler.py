@@ -1,7 +1,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from flowkit import (
     Edit,
@@ -16,12 +16,12 @@ from flowkit import (
     Stateful,
 )
 from flowkit_units.lists import listed
-from flowkit_units.time.keyed.definitions import Definitions
-from flowkit_units.time.keyed.recipes import KeyedRecipe
-from flowkit_units.time.keyed.ticks import HOOKS, KeyedTicks
 from flowkit_units.time.schedule_objects import with_schedules_written_out
 from flowkit_units.time.ticker import Ticker
 from flowkit_units.time.timetable import Timetable
+
+if TYPE_CHECKING:  # the package is imported where it is needed, to spare other flows the time
+    from flowkit_units.time.keyed.definitions import Definitions
 
 
 class Scheduler(Ticker, SharesTable, Stateful):
@@ -113,6 +113,8 @@ class Scheduler(Ticker, SharesTable, Stateful):
     def open(self) -> None:
         super().open()
         if self.key:
+            from flowkit_units.time.keyed.ticks import HOOKS, KeyedTicks
+
             self._keyed = KeyedTicks(self, self._definitions, self._rules)
             vars(self).update({hook: getattr(self._keyed, hook) for hook in HOOKS})
 
@@ -135,7 +137,9 @@ class Scheduler(Ticker, SharesTable, Stateful):
         return self._definitions.shown(key, row)
 
     @cached_property
-    def _definitions(self) -> Definitions:
+    def _definitions(self) -> "Definitions":
+        from flowkit_units.time.keyed.definitions import Definitions
+
         return Definitions(self, self.key or "", self.cron_field, self.timezone_field, self.dialect)
 
     @classmethod
@@ -143,6 +147,8 @@ class Scheduler(Ticker, SharesTable, Stateful):
         cls, recipe: Any, first: datetime, last: datetime, skip: int
     ) -> Iterator[tuple[datetime, Event]]:
         if isinstance(recipe, dict):
+            from flowkit_units.time.keyed.recipes import KeyedRecipe
+
             return KeyedRecipe.restored(recipe).ticks(first, last, skip)
         return super().ticks_in(recipe, first, last, skip)
 
