@@ -116,6 +116,19 @@ def test_changes_made_while_it_was_down_count_from_their_own_time(state, monkeyp
     assert [(x["id"], x["time"]) for x in due(state)] == [("b", minute(n)) for n in range(1, 5)]
 
 
+def test_catch_up_applies_to_a_pause_of_the_whole_flow(state, monkeypatch):
+    monkeypatch.setattr(time, "time_ns", wall := WallClock())
+    flow = connect(shop(), state=state)
+    flow.schedules("Each").set("a", "* * * * *")
+    assert len(due(state, catch_up="latest")) == 1
+    flow.pause()
+    for _ in range(2):
+        wall.move("130s")
+        assert due(state, catch_up="latest") == []
+    flow.unpause()
+    assert [(x["time"], x["counter"]) for x in due(state, catch_up="latest")] == [(minute(4), 4)]
+
+
 def test_an_identical_set_writes_nothing_and_applied_changes_are_deleted(state):
     def messages():
         with closing(sqlite3.connect(state)) as database:

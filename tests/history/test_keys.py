@@ -19,11 +19,11 @@ KEYS = range(20)
 class Shop:
     """Its keys have had ticks at minutes 1 and 2, which fail for those in `broken`."""
 
-    def __init__(self, folder, clock, kind, *, broken=(3,), **after):
+    def __init__(self, folder, clock, kind, *, broken=(3,), limits=None, **after):
         self.broken, self.calls = set(broken), []
         self.flow = flow_of(
             " -> ".join(["Each", "Work", *after]),
-            settings={"folder": folder},
+            settings={"folder": folder, "limits": limits},
             Each=Scheduler(key="id", cron="* * * * *"),
             Work=kind(call=self.work),
             **after,
@@ -135,6 +135,13 @@ def test_a_backfill_covers_the_live_schedules_and_skips_what_a_file_has(shop, tm
     it.flow.backfill(minute(0), minute(3), state=it.state)
     written = [(row["id"], row["time"]) for row in json_lines(tmp_path / "out.jsonl")]
     assert sorted(written) == [(key, minute(n).isoformat()) for key in range(21) for n in range(3)]
+
+
+def test_a_backfill_doubles_no_row_of_a_tick_that_has_left_the_history(shop, tmp_path):
+    it = shop(broken=(), Save=Sink(path="out.jsonl"), limits={"history": 30})
+    assert len(it.states()) == 30
+    it.flow.backfill(minute(1), minute(3), state=it.state, workers=2)
+    assert rows(tmp_path / "out.jsonl") == [(key, n) for key in KEYS for n in (0, 1)]
 
 
 def test_a_rerun_of_one_key_replaces_only_a_file_that_has_no_other(shop, tmp_path):

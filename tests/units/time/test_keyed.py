@@ -2,9 +2,9 @@
 
 import pytest
 
-from flowkit import FlowError
+from flowkit import FlowError, to_json
 from flowkit.testing import Bench
-from flowkit_units import Delay, Job, Scheduler
+from flowkit_units import Barrier, Delay, Filter, Job, Scheduler
 from tests.parts import flow_of
 from tests.units.time.rigs import MINUTE, T0, minute
 
@@ -186,6 +186,28 @@ def test_a_scheduler_that_loses_its_key_starts_its_own_ticks():
         assert [x["counter"] for x in bench.take("out")] == [0, 1]
 
 
+def test_a_key_gets_the_ticks_of_a_scheduler_of_its_own_across_daylight_saving():
+    entries = ["30 2 * * *", {"cron": "30 * * * *", "fields": {"hourly": True}}, {"every": "7h"}]
+    settings = {"schedules": entries, "timezone": "Europe/Madrid", "previous_field": "since"}
+    ticks = []
+    for unit in (Scheduler(key="id", **settings), Scheduler(autostart=False, **settings)):
+        with Bench(unit, at="2026-10-24T20:00:00Z") as bench:
+            bench.send("do", {"id": "a"})
+            bench.advance("5h")
+            bench.restart("10h")
+            ticks.append([to_json(sorted(tick.items())) for tick in bench.take("out")])
+    assert ticks[0] == ticks[1] and len(ticks[0]) > 15
+
+
+def test_a_tick_can_stop_its_own_key_in_the_middle_of_a_catch_up():
+    enough = Filter(when="counter == id")
+    flow = flow_of("Each -> Enough -> Each.stop", Each=keyed(cron="* * * * *"), Enough=enough)
+    with Bench(flow) as bench:
+        bench.send("Each.do", {"id": 1}, {"id": 3})
+        bench.restart("10m")
+        assert seen(bench, "Each.out") == [(key, n, n) for key in (1, 3) for n in range(key + 1)]
+
+
 # Outcomes
 
 
@@ -242,6 +264,14 @@ def test_each_key_has_its_own_outcome_and_deadline():
         assert [x[0] for x in seen(bench, "Each.done")] == [0, 1, 2]
         assert [x[0] for x in seen(bench, "Each.failed")] == [3]
         assert [x[0] for x in seen(bench, "Each.overdue")] == [1, 2, 3]
+
+
+def test_a_barrier_passes_each_keys_tick_when_that_is_complete():
+    units = {"Each": keyed(cron="@daily"), "Hold": Delay(by="{{ id }}m"), "Both": Barrier()}
+    with Bench(flow_of("Each -> Hold -> Both", "Each -> Both", **units)) as bench:
+        bench.send("Each.do", *({"id": n} for n in range(1, 21)))
+        bench.advance("2m")
+        assert [(x["id"], x["count"]) for x in bench.take("Both.out")] == [(1, 2), (2, 2)]
 
 
 # Bad input
