@@ -15,8 +15,8 @@ from benchmarks.races import RACES, Setup
 from benchmarks.scale import checkpoints, jobs
 from benchmarks.sending import send
 from benchmarks.serving import serving
-from benchmarks.sql import sqlite_rows
 from benchmarks.wide import commands, wide
+from benchmarks.sql import SQL_RACES
 
 BY_NAME = {
     each.__name__: each
@@ -25,7 +25,6 @@ BY_NAME = {
         many_schedules,
         outcomes,
         history,
-        sqlite_rows,
         jobs,
         checkpoints,
         send,
@@ -34,7 +33,7 @@ BY_NAME = {
         commands,
         over,
     )
-}
+} | SQL_RACES
 
 
 @click.command()

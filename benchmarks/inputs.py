@@ -54,6 +54,22 @@ def orders(count: int) -> Iterator[dict[str, Any]]:
         yield {"id": number, "customer": {"name": f"c{number % 97}", "at": place}, "items": items}
 
 
+def sales(count: int) -> Iterator[dict[str, Any]]:
+    """The rows of a table: eight fields, with an id first, a time last, and some nulls."""
+    chance = random.Random(4)
+    for number in range(count):
+        yield {
+            "id": number,
+            "customer": f"customer-{chance.randrange(50_000)}",
+            "status": chance.choice(("new", "paid", "shipped", "returned")),
+            "amount": round(chance.uniform(1, 900), 2),
+            "quantity": chance.randrange(1, 20),
+            "country": chance.choice(("ES", "NO", "IN", "US")),
+            "note": chance.choice(("leave at the door", "regalo para mamá", "call first", None)),
+            "updated": START + timedelta(seconds=number),
+        }
+
+
 def surveys(count: int) -> Iterator[dict[str, Any]]:
     """A hundred fields."""
     for number in range(count):

@@ -1,66 +1,187 @@
-"""TableSink against SQLAlchemy Core's batched insert, both from JSON Lines into SQLite."""
+"""The database jobs that people schedule, against dlt and against the plain script for each.
 
-import hashlib
-import inspect
+The servers run on loopback and sync as they do when installed. They share two cores with the
+entrant. dlt runs on PostgreSQL only.
+"""
+
 import sqlite3
-from contextlib import closing
+import subprocess
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import orjson
 
 from benchmarks import inputs
-from benchmarks.race import Entrant, fresh_folder, table
+from benchmarks.paged_api import ROWS_PER_HOUR, paged_api
+from benchmarks.race import SECONDS_WORTH_REPEATING, Entrant, flowkit, fresh_folder, peer, table
 from benchmarks.races import Setup, run_flow
+from tests import servers
 
-FLOW = {
-    "variables": {"INPUT": ""},
-    "units": {
-        "Read": {"type": "Source", "path": "#{INPUT}"},
-        "Write": {"type": "TableSink", "table": "log"},
-    },
-    "links": ["Read -> Write"],
+NAMES = list(next(inputs.sales(1)))
+SERVERS = {
+    "PostgreSQL": (servers.Postgres, "--fsync=on --full_page_writes=on --shared_buffers=128MB"),
+    "MariaDB": (servers.Mariadb, "--innodb-flush-log-at-trx-commit=1 --innodb-log-file-size=96M"),
 }
 
 
-def core_insert(path: str) -> None:
-    """The peer, which runs in a process of its own. It commits once, at the end."""
-    from itertools import islice
-    from pathlib import Path
+class Database:
+    def __init__(self, kind: str, server: Any, scratch: Path) -> None:
+        self.kind, self.server, self.path = kind, server, scratch / "sales.db"
+        self.url = server.new_database() if server else f"sqlite:///{self.path}"
 
-    import orjson
-    import sqlalchemy as sql
+    def sql(self, statement: str) -> list[Any]:
+        if self.server:
+            return self.server.execute(statement, self.url.rpartition("/")[2])
+        with closing(sqlite3.connect(self.path, isolation_level=None)) as connection:
+            return connection.execute(statement).fetchall()
 
-    kinds = dict.fromkeys(("time", "ip", "method", "path"), sql.Text)
-    kinds |= {"status": sql.Integer, "bytes": sql.Integer, "ms": sql.Float, "agent": sql.Text}
-    log = sql.Table("log", sql.MetaData(), *(sql.Column(*each) for each in kinds.items()))
-    with sql.create_engine("sqlite:///tables.db").begin() as connection:
-        log.create(connection)
-        with Path(path).open("rb") as lines:
-            while rows := list(map(orjson.loads, islice(lines, 10_000))):
-                connection.execute(log.insert(), rows)
+    def empty(self) -> None:
+        self.path.unlink(missing_ok=True)
+        if self.server:
+            self.sql("DROP TABLE IF EXISTS orders, flowkit_commits")
+        if self.kind == "PostgreSQL":
+            self.sql("DROP SCHEMA IF EXISTS dlt, dlt_staging CASCADE; CHECKPOINT")
+
+    def loaded(self, entrant: Entrant, _: Path) -> Iterable[Any]:
+        return self.sql(f"SELECT {', '.join(NAMES)} FROM {'dlt.' * ('dlt' in entrant.name)}orders")
 
 
-def sqlite_rows(setup: Setup) -> str:
-    count = setup.size(1_000_000)
-    log = inputs.write_lines(setup.scratch / "rows.jsonl", inputs.web_log(count))
-    program = f"{inspect.getsource(core_insert)}\ncore_insert({str(log)!r})"
-    entrants = [run_flow("table.json", INPUT=log), Entrant("SQLAlchemy Core", ["-c", program])]
-    entrants = entrants[: 1 + setup.with_peers]
-    digests = set()
-    for _ in range(setup.rounds):
+@contextmanager
+def _database(kind: str, scratch: Path) -> Iterator[Database]:
+    server = SERVERS[kind][0]() if kind in SERVERS else None
+    try:
+        if server:
+            server.options += SERVERS[kind][1].split()
+            server.start()
+        yield Database(kind, server, scratch)
+    finally:
+        if server:
+            server.remove()
+
+
+def _race(
+    setup: Setup,
+    title: str,
+    entrants: list[Entrant],
+    count: int,
+    written: Callable[[Entrant, Path], Iterable[Any]],
+    reset: Callable[[], None] = lambda: None,
+) -> str:
+    """`written` gives an entrant's rows, which must be those of `inputs.sales`."""
+    entrants = entrants if setup.with_peers else entrants[:1]
+    expected = _digest(row.values() for row in inputs.sales(count))
+    for round_number in range(setup.rounds):
         for entrant in entrants:
-            folder = fresh_folder(setup.scratch)
-            (folder / "table.json").write_bytes(orjson.dumps(FLOW))
-            entrant.run(folder, cores=1)
-            digests.add(_digest(folder / "tables.db"))
-            if len(digests) > 1:
-                raise SystemExit(f"{entrant.name} wrote other rows than flowkit.")
-    return table(f"Write {count:,} rows of eight columns to SQLite, 1 core", entrants)
+            if round_number and entrant.median > SECONDS_WORTH_REPEATING:
+                continue
+            reset()
+            entrant.run(folder := fresh_folder(setup.scratch), cores=2)
+            if not round_number and _digest(written(entrant, folder)) != expected:
+                raise SystemExit(f"{entrant.name} wrote other rows than it was given.")
+    return table(f"{title}, 2 cores", entrants)
 
 
-def _digest(path: Path) -> str:
-    digest = hashlib.sha256()
-    with closing(sqlite3.connect(path)) as connection:
-        for row in connection.execute("SELECT * FROM log ORDER BY rowid"):
-            digest.update(orjson.dumps(row))
-    return digest.hexdigest()
+def _digest(rows: Iterable[Iterable[Any]]) -> int:
+    """Of the rows in any order, whether the time in their last column is text or not."""
+    total = 0
+    for *values, time in rows:
+        time = datetime.fromisoformat(time) if isinstance(time, str) else time
+        total += hash((*values, time if time.tzinfo else time.replace(tzinfo=UTC)))
+    return total
+
+
+def _peers(database: Database, script: str, job: str, *arguments: object) -> list[Entrant]:
+    own = peer(f"script ({script})", "sql_scripts.py", job, database.url, *arguments)
+    arguments = arguments or ("jsonl", "sqlalchemy")
+    dlt = peer("dlt", "sql_dlt.py", job, database.url, *arguments)
+    return [own, dlt] if database.kind == "PostgreSQL" else [own]
+
+
+def _api(setup: Setup, kind: str) -> str:
+    hours = setup.size(240)
+    count, end = hours * ROWS_PER_HOUR, inputs.START + timedelta(hours=hours)
+    with _database(kind, setup.scratch) as database, paged_api(hours) as address:
+        options = ["--from", inputs.START.isoformat(), "--to", end.isoformat()]
+        options += ["--var", f"URL={database.url}", "--var", f"API={address}"]
+        entrants = [flowkit("backfill", "sql_api.json", *options)]
+        entrants += _peers(database, "requests, executemany", "api", address, hours)
+        title = f"Upsert {count:,} rows from {hours:,} hours of a paged API into {kind}"
+        return _race(setup, title, entrants, count, database.loaded, database.empty)
+
+
+def _sales_file(setup: Setup, count: int) -> Path:
+    path = setup.scratch / "sales.jsonl"
+    return path if path.exists() else inputs.write_lines(path, inputs.sales(count))
+
+
+def _load(setup: Setup, kind: str) -> str:
+    path = _sales_file(setup, count := setup.size(1_000_000))
+    with _database(kind, setup.scratch) as database:
+        entrants = [run_flow("sql_load.json", URL=database.url, INPUT=path)]
+        entrants += _peers(
+            database, "COPY" if kind == "PostgreSQL" else "executemany", "load", path
+        )
+        title = f"Load {count:,} JSON lines into {kind}"
+        return _race(setup, title, entrants, count, database.loaded, database.empty)
+
+
+@contextmanager
+def _filled(setup: Setup, kind: str, count: int) -> Iterator[Database]:
+    """A database with a table `orders`, in which `updated` is a timestamp if there are any."""
+    with _database(kind, setup.scratch) as database:
+        database.empty()
+        script = peer("", "sql_scripts.py", "load", database.url, _sales_file(setup, count))
+        subprocess.run([sys.executable, *map(str, script.arguments)], check=True)
+        if kind == "PostgreSQL":
+            database.sql(
+                "ALTER TABLE orders ALTER updated TYPE timestamptz USING updated::timestamptz"
+            )
+            database.sql("VACUUM ANALYZE orders")
+        elif kind == "MariaDB":
+            database.sql("UPDATE orders SET updated = LEFT(updated, 19)")
+            database.sql("ALTER TABLE orders MODIFY updated DATETIME")
+        yield database
+
+
+def _export(setup: Setup, kind: str) -> str:
+    def written(_: Entrant, folder: Path) -> Iterator[Iterable[Any]]:
+        for path in [*folder.glob("out.jsonl"), *folder.glob("out/*/orders/*")]:
+            with path.open("rb") as lines:
+                yield from (map(row.get, NAMES) for row in map(orjson.loads, lines))
+
+    with _filled(setup, kind, count := setup.size(1_000_000)) as database:
+        entrants = [run_flow("sql_export.json", URL=database.url, OUTPUT="out.jsonl")]
+        entrants += _peers(database, "cursor, orjson", "export")
+        return _race(
+            setup, f"Export {count:,} rows of {kind} to JSON Lines", entrants, count, written
+        )
+
+
+def postgresql_parquet(setup: Setup) -> str:
+    from pyarrow import parquet
+
+    def written(_: Entrant, folder: Path) -> Iterator[Any]:
+        for path in [*folder.glob("out*.parquet"), *folder.glob("out/*/orders/*")]:
+            yield from zip(
+                *parquet.read_table(path, columns=NAMES).to_pydict().values(), strict=True
+            )
+
+    with _filled(setup, "PostgreSQL", count := setup.size(1_000_000)) as database:
+        entrants = [run_flow("sql_export.json", URL=database.url, OUTPUT="out.parquet")]
+        for name, backend in [("dlt on PyArrow", "pyarrow"), ("dlt on ConnectorX", "connectorx")]:
+            entrants.append(peer(name, "sql_dlt.py", "export", database.url, "parquet", backend))
+        return _race(
+            setup, f"Export {count:,} rows of PostgreSQL to Parquet", entrants, count, written
+        )
+
+
+SQL_RACES: dict[str, Callable[[Setup], str]] = {
+    f"{kind.lower()}{job.__name__}": partial(job, kind=kind)
+    for kind in ("PostgreSQL", "MariaDB", "SQLite")
+    for job in (_api, _load, _export)
+} | {"postgresql_parquet": postgresql_parquet}
