@@ -146,6 +146,8 @@ class Calls(Protocol):
         """When the oldest would be done in a live run, if it is catching up."""
 
     @property
+    def queued(self) -> int: ...
+    @property
     def stalled(self) -> bool:
         """Whether nothing will happen before a retry."""
 
@@ -320,7 +322,7 @@ class Node:
         return self.calls is not None or "queued" in self.hooks
 
     def queued(self) -> int:
-        return len(self.calls) if self.calls is not None else self.methods.queued()
+        return self.calls.queued if self.calls is not None else self.methods.queued()
 
     @property
     def full(self) -> bool:

@@ -145,19 +145,19 @@ class Variables:
     def pack(self, value: Any) -> bytes:
         """Conceal and pack. A value that has nothing to conceal is not walked or copied."""
         packed = pack(value)
-        if packed.find(PACKED_OPEN) < 0 and not self._secrets.may_be_in(packed):
+        if packed.rfind(PACKED_OPEN) < 0 and not self._secrets.may_be_in(packed):
             return packed
         return pack(self.conceal(value))
 
     def unpack(self, packed: bytes) -> Any:
         """Undo `pack`."""
         value = unpack(packed)
-        return value if packed.find(PACKED_OPEN) < 0 else self.reveal(value)
+        return value if packed.rfind(PACKED_OPEN) < 0 else self.reveal(value)
 
     def unpack_message(self, packed: bytes) -> Any:
         """Undo another flow's `pack`. Its message never makes this flow read a secret."""
         value = unpack(packed)
-        if packed.find(PACKED_OPEN) < 0:
+        if packed.rfind(PACKED_OPEN) < 0:
             return value
         return reveal(value, self._secrets, None)
 

@@ -19,6 +19,12 @@ class StoredBatch(Protocol):
     @property
     def number(self) -> int: ...
 
+    def sent(self) -> None:
+        """Say on any thread that the destination is busy with the events.
+
+        They then no longer count as queued, so the flow makes the next ones in the meantime.
+        """
+
     def may_commit(self) -> bool:
         """Ask on any thread, after recording the batch in the transaction and before committing.
 

@@ -7,13 +7,13 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import cached_property, lru_cache
 from itertools import chain
 from operator import countOf
-from typing import Any
+from typing import Any, Self
 
 from flowkit.values.json_text import Event
 
 
 class Values(list[Any]):
-    """One field's values. Do not change them."""
+    """One field's values."""
 
     @cached_property
     def types(self) -> set[type]:
@@ -21,24 +21,35 @@ class Values(list[Any]):
             return {first}
         return set(map(type, self))
 
+    def grow(self, more: "Values") -> Self:
+        self.types = self.types | more.types
+        self.extend(more)
+        return self
+
 
 Columns = dict[str, Values]
 
 
 class EventList(list[Event]):
-    """Events that are stored and then written, and so keep their columns. It may only grow."""
+    """Events that are checked, stored and then written, and so keep their columns.
 
-    known: tuple[int, Columns | None] = (0, None)
-    """The columns, and how many events they have."""
+    `+=` extends the columns too. Do not change it in any other way.
+    """
+
+    @cached_property
+    def columns(self) -> Columns | None:
+        return _split(self)
+
+    def __iadd__(self, more: Any) -> Self:  # type: ignore[override]
+        own, theirs = vars(self).pop("columns", None), getattr(more, "columns", None)
+        if own and theirs and list(own) == list(theirs):
+            self.columns = {name: values.grow(theirs[name]) for name, values in own.items()}
+        return super().__iadd__(more)
 
 
 def columns_of(events: Sequence[Any]) -> Columns | None:
     """None unless all are plain dicts with the same fields, at least one, in the same order."""
-    if not isinstance(events, EventList):
-        return _split(events)
-    if events.known[0] != len(events):
-        events.known = len(events), _split(events)
-    return events.known[1]
+    return events.columns if isinstance(events, EventList) else _split(events)
 
 
 def _split(events: Sequence[Any]) -> Columns | None:

@@ -28,7 +28,7 @@ from flowkit.model.batches import WritesOnce
 from flowkit.model.call import Call
 from flowkit.model.hooks import methods
 from flowkit.model.outputs import ScreensBatches
-from flowkit.values import Event, check_storable
+from flowkit.values import Event, EventList, check_storable
 
 
 class CallQueue:
@@ -65,6 +65,11 @@ class CallQueue:
         return self._calls.events
 
     # What the engine asks
+
+    @property
+    def queued(self) -> int:
+        write_ahead = self._attempts.write_ahead
+        return self._calls.events - (write_ahead.sent_events if write_ahead else 0)
 
     @property
     def running(self) -> int:
@@ -123,14 +128,18 @@ class CallQueue:
     # Taking events
 
     def accept(self, events: list[Event]) -> None:
-        origin = self._node.origin.through(self._node.name)
         if self._screen:
             events = self._screen.screen(events)
+        if write_ahead := self._attempts.write_ahead:
+            write_ahead.accept(events, self._take)
+        else:
+            self._take(events)
+
+    def _take(self, events: list[Event]) -> None:
+        origin = self._node.origin.through(self._node.name)
         if events and self._flow.mode.durable:
             events = self._storable(events)
         events = self._order.usable(events, self._fail)
-        if self._attempts.write_ahead:
-            self._attempts.write_ahead.note_arrival(len(events))
         if self._unit.batch_size == 1:
             self._add(events, origin)
         else:
@@ -142,7 +151,7 @@ class CallQueue:
     def _add(self, events: list[Event], origin: Origin) -> None:
         size, skips = self._unit.batch_size, self._unit.on_busy == "skip"
         for start in range(0, len(events), size):
-            some = events[start : start + size]
+            some = events if type(events) is EventList else events[start : start + size]
             if skips and (self._starter.all_slots_taken or self._order.is_taken(some)):
                 self._node.ports["skipped"].emit(some, self._node.origin)
                 continue
@@ -169,7 +178,10 @@ class CallQueue:
         if last is None or last.runs[0][0].lane != origin.lane or last.attempts or last.in_doubt:
             return events
         has_no_slot = (waiting and waiting[-1] is last) or (last.blocked_by and not last.finished)
-        fitting = events[: max(0, self._unit.batch_size - len(last.events))]
+        room = max(0, self._unit.batch_size - len(last.events))
+        if type(events) is EventList and len(events) > room:  # cutting it would lose its columns
+            return events
+        fitting = events[:room] if len(events) > room else events
         if not (fitting and has_no_slot and self._order.may_share_a_batch()):
             return events
         last.events += fitting

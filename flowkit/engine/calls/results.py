@@ -96,6 +96,8 @@ class Results:
             for call in finished:
                 self._calls.remove(call)
                 self._order.remove(call, left)
+                # asyncio keeps a cancelled timeout for a while, and through its context the call.
+                call.events, call.outcome = [], None
         if self._flow.completion.watermarks or not self._calls:  # else nothing has completed
             self._flow.see_through(time)
         self._work.nudge()  # there may be room now

@@ -6,7 +6,11 @@ from collections.abc import Iterator
 from flowkit.engine.batch import Lane, Origin
 from flowkit.engine.calls.pending import PendingCall
 from flowkit.engine.node import Node
+from flowkit.engine.state.table import KeyedTable
 from flowkit.model.state import Span
+from flowkit.values import Event
+
+_MOST_EVENTS_IN_A_ROW = 256
 
 
 class CallTable:
@@ -23,7 +27,9 @@ class CallTable:
         self._unsaved: dict[int, PendingCall] = {}
         for number in sorted(self._table):
             self._next = number
-            self.add(PendingCall.restored(self._table[number][1]))
+            row = self._table[number][1]
+            events = row["events"] or self._events_table(number)[0]
+            self.add(PendingCall.restored(row | {"events": events}))
         self._next = max([last_left, *self.by_number]) + 1
         self._unsaved.clear()
 
@@ -43,7 +49,8 @@ class CallTable:
         if number > self.last_left:
             self.last_left = number
         if number in self._table.entries:
-            self._table.pop(number)
+            if not self._table.pop(number)[1]["events"]:
+                self._events_table(number).drop()
 
     def save(self, call: PendingCall) -> None:
         """Have a call stored again, after changing it."""
@@ -55,7 +62,15 @@ class CallTable:
         return list(unsaved.values()) if self._table.durable else []
 
     def store(self, call: PendingCall) -> None:
-        self._table.save(call.number, [call.runs[0][0].stored(), call.stored()])
+        row = call.stored()
+        if len(call.events) > _MOST_EVENTS_IN_A_ROW:
+            self._events_table(call.number).save(0, row["events"])
+            row["events"] = []
+        self._table.save(call.number, [call.runs[0][0].stored(), row])
+
+    def _events_table(self, number: int) -> KeyedTable[list[Event]]:
+        """A large batch has its own, so that it is not written again as other calls come and go."""
+        return self._node.state.table(f"@calls/{number}")
 
     def first(self) -> PendingCall | None:
         return next(iter(self.by_number.values()), None)

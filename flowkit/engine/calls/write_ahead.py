@@ -30,6 +30,7 @@ from flowkit.values import Event, EventList, RunError, describe_error, pack, unp
 _WRITERS = b"b"
 """Starts the key of a unit's writers. That is in the index, which outlasts `--fresh`."""
 _ALL = "all"
+_FEWEST_FOR_COLUMNS = 32
 _NO_BATCH_LEFT = 2**62
 _FEWEST_LOOKS_AGAIN = 3
 _MOST_SECONDS_BETWEEN_LOOKS = 60
@@ -42,6 +43,7 @@ class _Batch(NamedTuple):
     events: list[Event]
     writer: str
     number: int
+    sent: Callable[[], None]
     may_commit: Callable[[], bool]
 
 
@@ -64,27 +66,49 @@ class WriteAhead:
         self._saving: dict[PendingCall, int] = {}
         """The same for the newest checkpoint, which may be on its way to the store."""
         self._commit_ended = asyncio.Event()
-        self._unsaved_events = 0
+        self._sent: dict[PendingCall, int] = {}
         doubts = self._pace.get("doubts", [])
         for call in calls:
             call.in_doubt = bool(call.batch) and (doubts == _ALL or call.batch in doubts)
 
-    def note_arrival(self, events: int) -> None:
-        """Store the next batch while the last is being written."""
-        self._unsaved_events += events
-        if self._unsaved_events >= self._unit.batch_size:
+    @property
+    def sent_events(self) -> int:
+        return sum(self._sent.copy().values())
+
+    def accept(self, events: list[Event], take: Callable[[list[Event]], None]) -> None:
+        """Have the queue `take` events in parts that each fit a batch."""
+        last, size = self._calls.last(), self._unit.batch_size
+        for start in range(0, len(events), size):
+            part = events[start : start + size]
+            take(EventList(part) if len(part) >= _FEWEST_FOR_COLUMNS else part)
+        # A batch that will grow no more is stored now, while the one before it is being written.
+        closed = last and last is not self._calls.last()
+        if self._node.full or (closed and last and self._saving.get(last) != len(last.events)):
             self._checkpoints.requested = True
 
     # Attempts
 
     async def attempt(self, call: PendingCall, timed: Timed) -> Rejections:
         await self._wait_until_stored(call)
+        loop = asyncio.get_running_loop()
+
+        def sent() -> None:
+            if call not in self._sent:
+                self._sent[call] = len(call.events)
+                loop.call_soon_threadsafe(self._node.work.nudge)
 
         def may_commit() -> bool:
             call.in_doubt = True
             return self._checkpoints.holds_lease
 
-        batch = _Batch(call.events, call.batch[0], call.batch[1], may_commit)
+        batch = _Batch(call.events, call.batch[0], call.batch[1], sent, may_commit)
+        try:
+            return await self._write(call, batch, timed)
+        finally:
+            self._sent.pop(call, None)
+            call.events = list(call.events)  # without their columns
+
+    async def _write(self, call: PendingCall, batch: _Batch, timed: Timed) -> Rejections:
         if (found := await self._resolve_doubt(call, batch, timed)) is not None:
             return found
         try:
@@ -138,7 +162,6 @@ class WriteAhead:
         for call in self._calls:
             if not call.batch:
                 call.batch = [self._writer, self._next_number]
-                call.events = EventList(call.events)
                 self._next_number += 1
                 self._calls.save(call)
         # While calls are being made, any stored batch may be written before the next checkpoint.
@@ -150,7 +173,6 @@ class WriteAhead:
             self._saving = {call: len(call.events) for call in self._calls}
         else:
             self._saving, self._safe = {}, {}
-        self._unsaved_events = 0
         self._checkpoints.unsaved[self] = None
 
     def flush(self) -> None:

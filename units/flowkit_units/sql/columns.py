@@ -90,13 +90,14 @@ def only(*allowed: type, longest: int | None = None) -> AsIs:
     """An `as_is` for values of one of these types: no NaN, and no integer past 64 bits."""
 
     def as_is(column: Values) -> bool:
-        types, values = column.types - {NoneType}, _present(column)
+        types = column.types - {NoneType}
         if not types.issubset(allowed):
             return False
-        if not values or not types & {int, float}:
-            return longest is None or max(map(len, values), default=0) <= longest
+        if not types & {int, float}:
+            return longest is None or max(map(len, _present(column)), default=0) <= longest
         if not types <= {bool, int, float}:
             return False
+        values = _present(column) or [0]
         if int in types and not INT64.start <= min(values) <= max(values) < INT64.stop:
             return False
         return float not in types or not math.isnan(sum(values))

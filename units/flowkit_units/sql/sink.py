@@ -46,9 +46,13 @@ class TableSink(SqlCall, Appends, GuardsRecovery, ScreensBatches, WritesOnce):
     """How long writing one batch may take."""
 
     outputs = ("done",)
-    batch_size = 4096
     strict = True
     needs_clock = False
+
+    @property
+    def batch_size(self) -> int:  # type: ignore[override]
+        """A key with no index costs statements for each row, which must all fit the `timeout`."""
+        return 4096 if self.key else 16384
 
     def problems(self) -> Iterable[tuple[str, str]]:
         yield from super().problems()
@@ -130,7 +134,7 @@ class TableSink(SqlCall, Appends, GuardsRecovery, ScreensBatches, WritesOnce):
 
     async def perform_batch(self, events: list[Event]) -> Mapping[int, Exception]:
         async with self.database.session() as session:
-            return await self._write(session, events, lambda link, rejected: None)
+            return await self._write(session, events, lambda link, rejected: None, lambda: None)
 
     async def perform_stored(self, batch: StoredBatch) -> Mapping[int, Exception]:
         try:
@@ -148,13 +152,17 @@ class TableSink(SqlCall, Appends, GuardsRecovery, ScreensBatches, WritesOnce):
         async with self.database.session() as session:
             if self._commits.needs_upkeep:
                 await session.run(self._commits.keep_up)
-            return await self._write(session, batch.events, record)
+            return await self._write(session, batch.events, record, batch.sent)
 
     async def _write(
-        self, session: Session, events: list[Event], before_commit: BeforeCommit
+        self,
+        session: Session,
+        events: list[Event],
+        before_commit: BeforeCommit,
+        on_sent: Callable[[], None],
     ) -> Rejections:
         write = partial(
-            session.run, self._writer.write, events, session.check_wanted, before_commit
+            session.run, self._writer.write, events, session.check_wanted, before_commit, on_sent
         )
         return await (self._appended.write(write) if self._appended else write()) or {}
 

@@ -26,6 +26,7 @@ class TableWriter:
         events: list[Event],
         check_wanted: Callable[[], None],
         before_commit: BeforeCommit,
+        on_sent: Callable[[], None],
         must_wait: Callable[[Dialect], bool] = lambda _: False,
     ) -> Rejections | None:
         """Returns why any events were left out, by their place, and first tells `before_commit`.
@@ -36,6 +37,7 @@ class TableWriter:
         for name in filter(None, (self._target.schema, self._target.table)):
             if fault := link.name_fault(name):
                 raise CallError(f'the name "{name}" {fault}', permanent=True)
+        link.on_sent = on_sent
         batch = Batch(events, self._target.key)
         layout, refusals = self._layout, dict[str, str]()
         if layout.fingerprint != link.fingerprint(self._target) or not suits(layout, batch.fields):

@@ -68,6 +68,8 @@ class Dialect(ABC):
 
     def __init__(self, location: Any, strict: bool) -> None:
         self.location = location
+        self.on_sent: Callable[[], None] = lambda: None
+        """Is called when rows are on their way, and what is left is mostly to wait."""
         self.raw = self._connect()
         self.cursor = self.raw.cursor()
         try:

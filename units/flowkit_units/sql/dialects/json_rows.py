@@ -7,6 +7,8 @@ returns None where the server might read something else, and the driver then doe
 import math
 from collections.abc import Iterable, Sequence
 from decimal import Decimal
+from io import BytesIO
+from itertools import repeat
 from typing import Any
 
 import orjson
@@ -14,23 +16,27 @@ import orjson
 
 def json_array(values: Sequence[Any]) -> bytes | None:
     """The values between commas. Its only escapes are a backslash before a quote or a backslash."""
-    data = _spelled(values, [values])
-    return None if data is None else data[1:-1]
+    return _lines([values], [values])
 
 
 def json_rows(columns: Sequence[Sequence[Any]], between: bytes) -> bytes | None:
     """The same for each row, with `between` from one to the next."""
-    if (data := _spelled(list(zip(*columns, strict=True)), columns)) is None:
+    if (lines := _lines(zip(*columns, strict=True), columns)) is None:
         return None
-    rows = data[2:-2].split(b"],[")
-    return between.join(rows) if len(rows) == len(columns[0]) else None  # some text has "],["
+    bare = lines.replace(b"[", b"").replace(b"]", b"")  # single bytes are found far more quickly
+    if len(lines) - len(bare) != 2 * (len(columns[0]) - 1):  # some text has a bracket
+        bare = lines.replace(b"]\n[", b"\n")
+    return bare.replace(b"\n", between)
 
 
-def _spelled(value: Sequence[Any], columns: Iterable[Sequence[Any]]) -> bytes | None:
+def _lines(arrays: Iterable[Sequence[Any]], columns: Iterable[Sequence[Any]]) -> bytes | None:
+    """A line for each array, without the first bracket and the last."""
+    output, options = BytesIO(), repeat(orjson.OPT_APPEND_NEWLINE)
     try:
-        data = orjson.dumps(value, _decimal_text)
+        output.writelines(map(orjson.dumps, arrays, repeat(_decimal_text), options))
     except TypeError:  # bytes, or half of a surrogate pair
         return None
+    data = output.getvalue()[1:-2]
     if b"\\" in data and b"\\" in data.replace(b"\\\\", b"").replace(b'\\"', b""):
         return None  # a control character
     return data if all(map(_is_finite, columns)) else None

@@ -151,6 +151,7 @@ class Mysql(Dialect):
         head, tail = (clause % () for clause in self.insert_clauses(load))
         room = self._longest_statement - len(f"{head} VALUES {tail}".encode())
         if (rows := json_rows(load.values, b"),(")) and len(rows) + 2 <= room:
+            self.on_sent()
             self.cursor.execute(b"%b VALUES (%b) %b" % (head.encode(), rows, tail.encode()))
             return
         markers = f"({','.join(['%s'] * len(load.columns))})"
@@ -165,6 +166,7 @@ class Mysql(Dialect):
                 used = 0
             chunks[-1].append(text)
             used += size
+        self.on_sent()
         for chunk in chunks:
             self.cursor.execute(f"{head} VALUES {','.join(chunk)} {tail}")
 

@@ -6,6 +6,7 @@ INSERT ... VALUES    any other rows, and a few
 """
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from functools import lru_cache
 from itertools import islice
 from typing import Any
@@ -16,6 +17,7 @@ from flowkit_units.sql.dialects.postgres_catalog import PostgresLayout
 
 _FEWEST_IN_BULK = 16
 _VALUES_PER_STATEMENT = 4096
+_ROWS_PER_PART = 1024
 # With these options, CSV reads a row as JSON spells it.
 _AS_IN_JSON = r"(FORMAT csv, ESCAPE E'\\', NULL 'null')"
 
@@ -29,21 +31,28 @@ def insert(link: Dialect, load: Load) -> None:
     head, tail = link.insert_clauses(load)
     # The fitters let a value into an identity column only if that is in the key.
     head += " OVERRIDING SYSTEM VALUE" if load.target.key else ""
-    statements = (each for part in _with_distinct_keys(load) for each in _sources(part, layout))
-    with link.raw.pipeline():
+    statements = [each for part in _with_distinct_keys(load) for each in _sources(part, layout)]
+    with link.raw.pipeline() if len(statements) > 1 else nullcontext():
+        link.on_sent()
         for source, values in statements:
             link.execute(f"{head} {source} {tail}", values)
 
 
 def _copy(link: Dialect, load: Load) -> None:
+    """The rows go in parts, so that the server reads one while the next is being spelled."""
     names = ", ".join(link.quote(column.name) for column in load.columns)
-    data = json_rows(load.values, b"\n")
-    sql = f"COPY {link.table(load.target)} ({names}) FROM STDIN {_AS_IN_JSON if data else ''}"
-    with link.cursor.copy(sql) as copy:
-        if data:
-            copy.write(data)
-        else:
-            for row in load.rows():
+    sql, done = f"COPY {link.table(load.target)} ({names}) FROM STDIN", 0
+    with link.cursor.copy(f"{sql} {_AS_IN_JSON}") as copy:
+        while done < load.size:
+            part = load.part(done, done + _ROWS_PER_PART)
+            if (data := json_rows(part.values, b"\n")) is None:
+                break
+            copy.write(data + b"\n")
+            done += part.size
+        link.on_sent()
+    if done < load.size:
+        with link.cursor.copy(sql) as copy:
+            for row in load.part(done, load.size).rows():
                 copy.write_row(row)
 
 

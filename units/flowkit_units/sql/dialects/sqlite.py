@@ -63,6 +63,7 @@ class Sqlite(Dialect):
         head, tail = self.insert_clauses(load)
         markers = f"({','.join('?' * len(load.columns))})"
         start, most = 0, max(1, _VALUES_PER_STATEMENT // len(load.columns))
+        self.on_sent()
         while start < load.size:
             count = 1 << min(most, load.size - start).bit_length() - 1  # few sizes to compile
             sql = f"{head} VALUES {','.join([markers] * count)} {tail}"
