@@ -15,8 +15,8 @@ from benchmarks.races import RACES, Setup
 from benchmarks.scale import checkpoints, jobs
 from benchmarks.sending import send
 from benchmarks.serving import serving
-from benchmarks.wide import commands, wide
 from benchmarks.sql import SQL_RACES
+from benchmarks.wide import commands, wide
 
 BY_NAME = {
     each.__name__: each

@@ -119,9 +119,9 @@ _SCALARS = _PLAIN | {str, int, datetime, date, timedelta, Decimal}
 
 def _are_flat_events(value: Any) -> bool:
     """For a whole batch, with no step in Python for each event."""
-    if isinstance(value, EventList) and (columns := value.columns):
-        if all(values.types <= _SCALARS for values in columns.values()):
-            return _surely_storable(dict.fromkeys(columns), 1)
+    columns = value.columns if isinstance(value, EventList) else None
+    if columns and all(values.types <= _SCALARS for values in columns.values()):
+        return _surely_storable(dict.fromkeys(columns), 1)
     if not (isinstance(value, list) and set(map(type, value)) == {dict}):
         return False
     kinds = set(map(type, chain.from_iterable(map(dict.values, value))))

@@ -40,7 +40,7 @@ class EventList(list[Event]):
     def columns(self) -> Columns | None:
         return _split(self)
 
-    def __iadd__(self, more: Any) -> Self:  # type: ignore[override]
+    def __iadd__(self, more: Any) -> Self:  # type: ignore[override, misc]
         own, theirs = vars(self).pop("columns", None), getattr(more, "columns", None)
         if own and theirs and list(own) == list(theirs):
             self.columns = {name: values.grow(theirs[name]) for name, values in own.items()}

@@ -48,9 +48,8 @@ class CallTable:
         self.events -= len(call.events)
         if number > self.last_left:
             self.last_left = number
-        if number in self._table.entries:
-            if not self._table.pop(number)[1]["events"]:
-                self._events_table(number).drop()
+        if number in self._table.entries and not self._table.pop(number)[1]["events"]:
+            self._events_table(number).drop()
 
     def save(self, call: PendingCall) -> None:
         """Have a call stored again, after changing it."""
