@@ -1,24 +1,25 @@
 """What the page shows while a flow is typed: its problems, its ports and its schedules."""
 
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import asdict
-from itertools import islice
+from dataclasses import asdict, replace
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 from flowkit import Schedule
 from flowkit.api.loading import is_part
-from flowkit.expressions import Variables
 from flowkit.model.flow_file import draft_from
 from flowkit.model.json_file import read_document
 from flowkit.model.part import Part, parts_among
 from flowkit.model.reference import describe_part, describe_unit
 from flowkit.model.registry import flow_modules, registered_units
-from flowkit.model.settings import SettingsReader
 from flowkit.model.unit import Unit
+from flowkit.testing.flow_tests import read_tests
 from flowkit.values import FlowError
 from flowkit_editor.flow_text import FlowText
+from flowkit_units.time.tick_settings import TickSettings
 
 _TIMES_SHOWN = 5
 _modified_at: dict[Path, int | None] = {}
@@ -28,14 +29,17 @@ def check(flow: FlowText) -> dict[str, Any]:
     """The findings of `flowkit check`, and as much about the units as can be known."""
     _forget_edited_modules()
     units: dict[str, Unit] = {}
+    problems: list[dict[str, Any]] = []
     try:
         draft = flow.draft()
         units |= draft.units
         graph = draft.check()
         units |= {name: unit for name, unit in graph.units.items() if name in units}
-        problems = [asdict(warning) | {"warning": True} for warning in graph.warnings]
+        problems += [asdict(warning) | {"warning": True} for warning in graph.warnings]
+        if draft.tests:
+            read_tests(draft)
     except FlowError as error:
-        problems = [asdict(problem) for problem in error.problems]
+        problems[:0] = [asdict(problem) for problem in error.problems]
     _note_modules()
     types = flow.unit_types()
     by_type = {types[name]: unit for name, unit in units.items() if name in types}
@@ -57,19 +61,19 @@ def check(flow: FlowText) -> dict[str, Any]:
     }
 
 
-def timetable(flow: FlowText, unit: str) -> dict[str, Any] | None:
+def timetable(flow: FlowText, name: str) -> dict[str, Any] | None:
     """A unit's schedule in words, with its next times. None if `check` has a problem with it."""
     try:
         draft = flow.draft()
-        reader = SettingsReader(Variables(draft.variables), draft.folder)
-        cron, schedules, timezone, dialect = (
-            reader.read(Any, getattr(draft.units[unit], setting, None), setting)
-            for setting in ("cron", "schedules", "timezone", "dialect")
-        )
-        schedule = Schedule(schedules or cron, timezone=timezone, dialect=dialect)
+        alone = replace(draft, units={name: draft.units[name]}, links=[], on_error=None)
+        unit = replace(alone, inputs={}, outputs={}, problems=[]).check().units.get(name)
     except (FlowError, KeyError):
         return None
-    times = islice(schedule.times(), _TIMES_SHOWN)
+    if not (isinstance(unit, TickSettings) and unit.entries()):
+        return None
+    entries, timezone, dialect = unit.timetable().arguments
+    schedule = Schedule(entries, timezone=timezone, dialect=dialect)
+    times = [time.astimezone(schedule.zone) for time in _next_ticks(unit)]
     return {
         "description": schedule.description,
         "dialect": schedule.dialect,
@@ -77,6 +81,23 @@ def timetable(flow: FlowText, unit: str) -> dict[str, Any] | None:
         "warnings": schedule.warnings,
         "times": [f"{time:%a %Y-%m-%d %H:%M:%S} {time.isoformat()[-6:]}" for time in times],
     }
+
+
+def _next_ticks(unit: TickSettings) -> Iterator[datetime]:
+    """The first that a run would wait for, if it began now. Past ticks count towards `limit`."""
+    now = datetime.now(UTC)
+    start = now if unit.start is None else unit.read_instant(unit.start)
+    count = _TIMES_SHOWN
+    if unit.limit is not None:
+        past = unit.timetable().count(start + unit.shift(), now, unit.alignment() or start)
+        count = min(count, unit.limit - past)
+    time = now
+    for _ in range(count):
+        # A keyed Scheduler's own method answers for any key, and not for its schedule.
+        if (tick := TickSettings.tick_from(unit, time, now)) is None:
+            return
+        yield tick
+        time = tick + timedelta.resolution
 
 
 def _parts_on_offer(flow: Path, used: list[str]) -> dict[str, Part]:

@@ -19,7 +19,8 @@ from flowkit_editor.refusal import Refusal
 LARGEST_FLOW = int(os.environ.get("FLOWKIT_FLOW_BYTES", 16 * MIB))
 
 _BLANK = f'{{\n  "flowkit": {FORMAT_VERSION},\n  "units": {{}},\n  "links": []\n}}\n'
-_FILE_NAME = re.compile(r"(?i)[^./\\:\x00-\x1f][^/\\:\x00-\x1f]*\.jsonc?")
+_STEP = r"[^./\\:\x00-\x1f][^/\\:\x00-\x1f]*"
+_FILE_NAME = re.compile(rf"(?i)(?:{_STEP}/)*{_STEP}\.jsonc?")
 
 
 @dataclass
@@ -34,10 +35,11 @@ class Folder:
         self.path = path
 
     def locate(self, name: str) -> Path:
+        """The name may lead into a subfolder, where parts are kept."""
         if not _FILE_NAME.fullmatch(name):
             raise Refusal(f'"{name}" cannot name a flow here. Write a name such as "orders.json".')
         path = Path(os.path.realpath(self.path / name))
-        if path.parent != self.path:
+        if not path.is_relative_to(self.path):
             raise Refusal(f"{name} leads out of {self.path}.")
         return path
 

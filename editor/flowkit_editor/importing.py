@@ -2,31 +2,30 @@
 
 import json
 import re
-import tempfile
 from contextlib import suppress
 from itertools import combinations
 from pathlib import Path
 from typing import Any
 
 from flowkit.importers import import_file
-from flowkit.model.json_file import parse_document
+from flowkit.model.json_file import parse_document, pinning
 from flowkit_editor.folder import Folder
 
 _UNIT_WIDTH, _UNIT_HEIGHT = 200, 120
 
 
-def imported(folder: Folder, name: str, text: str) -> dict[str, Any]:
+def imported(folder: Folder, name: str, data: bytes) -> dict[str, Any]:
     """The flow, the importer's notes, and a free name for its file. Nothing is saved."""
     stem = re.sub(r"[^\w-]+", "-", Path(name).stem).strip("-")[:100] or "flow"
     file = folder.unused(stem)
     with suppress(ValueError):
+        text = data.decode("utf-8-sig")
         document, _ = parse_document(text)
         if isinstance(document, dict) and isinstance(document.get("units"), dict):
             return {"file": file, "text": text, "notes": []}
-    with tempfile.TemporaryDirectory() as scratch:
-        copy = Path(scratch, stem + re.sub(r"[^\w.]", "", Path(name).suffix[:10]))
-        copy.write_bytes(text.encode())
-        result = import_file(copy)
+    source = Path(stem + re.sub(r"[^\w.]", "", Path(name).suffix[:10]))
+    with pinning({str(source): data}):
+        result = import_file(source)
     if _crowded(result.document.get("layout", {})):
         del result.document["layout"]  # so that the page arranges the units
     return {

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
@@ -34,6 +35,7 @@ class Question(Struct):
     text: str = ""
     version: str | None = None
     name: str = ""
+    data: bytes = b""
     unit: str = ""
     port: str = ""
     letters: list[str] | None = None
@@ -45,7 +47,7 @@ class Editor:
         self._file = file
         self._state = state
         self._redactor = Redactor()
-        self._runs_by_file: dict[str, Runs] = {}
+        self._runs_by_file: dict[Path, Runs] = {}
         self._loader = ThreadPoolExecutor(1)  # loading a flow imports its modules
 
     def routes(self, root: str) -> list[web.RouteDef]:
@@ -95,7 +97,7 @@ class Editor:
 
     async def convert(self, request: web.Request) -> object:
         asked = await _body(request, Question)
-        return await self._load(imported, self._folder, asked.name, asked.text)
+        return await self._load(imported, self._folder, asked.name, asked.data)
 
     # Checks
 
@@ -184,9 +186,9 @@ class Editor:
 
     def _runs(self, request: web.Request) -> Runs:
         path = self._folder.locate(request.match_info["file"])
-        if path.name not in self._runs_by_file:
-            self._runs_by_file[path.name] = Runs(path, self._state, self._redactor)
-        return self._runs_by_file[path.name]
+        if path not in self._runs_by_file:
+            self._runs_by_file[path] = Runs(path, self._state, self._redactor)
+        return self._runs_by_file[path]
 
     def _runners(self) -> list[EditorRunner]:
         return [each for runs in self._runs_by_file.values() for each in (runs.live, runs.backfill)]

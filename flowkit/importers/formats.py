@@ -12,7 +12,7 @@ from flowkit.importers.builder import Imported
 from flowkit.importers.crontab import from_crontab
 from flowkit.importers.devo import from_devo
 from flowkit.importers.exosphere import from_exosphere
-from flowkit.model.json_file import parse_document, read_file
+from flowkit.model.json_file import decoded, parse_document, read_file
 from flowkit.values import FlowError, Problem, quoted, zone
 
 _JSON_FORMATS = {
@@ -29,7 +29,7 @@ def import_file(path: Path | str, *, timezone: str | None = None) -> Imported:
             timezone = str(zone(timezone))
         data = read_file(path)
         if not data.removeprefix(BOM_UTF8).lstrip().startswith((b"{", b"[")):
-            return from_crontab(data.decode("utf-8-sig"), path, timezone)
+            return from_crontab(decoded(data), path, timezone)
         document, problems = parse_document(data)
         if problems:
             raise FlowError(problems)

@@ -65,6 +65,24 @@ def test_a_schedule_is_explained_in_its_zone_with_variables_filled_in(editor):
         assert editor.ask("schedule", flow_text({"Every": unit | wrong}), unit="Every") is None
 
 
+def test_the_next_times_are_those_that_will_fire(editor):
+    def years(**settings):
+        text = flow_text({"Every": {"type": "Scheduler", "cron": "@yearly", **settings}}, "A -> B")
+        return [int(time[4:8]) for time in editor.ask("schedule", text, unit="Every")["times"]]
+
+    assert years(start="2200-01-01") == years(start="2200-01-01", key="id") == [*range(2200, 2205)]
+    assert years(start="2200-01-01", end="2202-01-01") == [2200, 2201]
+    assert years(start="2200-01-01", end="2202-01-01", previous_field="since") == [2201, 2202]
+    assert years(start="2200-01-01", limit=1) == [2200]
+    assert years(end="2001-01-01") == years(start="2001-01-01", limit=3) == []
+
+
+def test_a_flows_tests_are_checked(editor):
+    tests = [{"steps": [{"expect": {"Show.in": 1}}]}, {"steps": [{"advnace": "1s"}]}]
+    found = editor.ask("check", flow_text({"Go": {"type": "Tick"}}, tests=tests))["problems"]
+    assert [each["where"] for each in found] == ["tests[0].steps[0]", "tests[1].steps[0].advnace"]
+
+
 def test_a_part_is_described_as_one_unit_and_its_secrets_are_masked(launch, tmp_path):
     editor = launch(PART_TOKEN="correct-horse")
     (tmp_path / "parts").mkdir()

@@ -1,3 +1,4 @@
+import base64
 import codecs
 import socket
 
@@ -53,11 +54,27 @@ def test_only_flow_files_in_the_folder_are_read_or_written(editor, tmp_path, tmp
     }
 
 
+def test_a_part_in_a_subfolder_is_read_and_written(editor, tmp_path):
+    for folder in ("parts", ".hidden"):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "a.json").write_text(FLOW)
+    version = editor.api("GET", "flows/parts%2Fa.json")["version"]
+    editor.api("PUT", "flows/parts%2Fa.json", text=OTHER, version=version)
+    assert (tmp_path / "parts/a.json").read_text() == OTHER
+    for name in (".hidden%2Fa.json", "parts%2F..%2F..%2Fup.json"):
+        assert "cannot name a flow" in editor.api("GET", f"flows/{name}")["message"]
+
+
 def test_a_crontab_is_imported_and_other_text_is_refused_with_the_cause(editor, tmp_path):
-    made = editor.api("POST", "import", name="my jobs.cron", text="0 9 * * * echo hello\n")
+    def drop(name, data):
+        return editor.api("POST", "import", name=name, data=base64.b64encode(data).decode())
+
+    made = drop("my jobs.cron", "0 9 * * * echo año\n".encode())
     assert made["file"] == "my-jobs.json"
-    assert "0 9 * * *" in made["text"]
-    assert "notes.json" in editor.api("POST", "import", name="notes.json", text="{")["message"]
+    assert "0 9 * * *" in made["text"] and "año" in made["text"]
+    assert drop("notes.json", b"{")["message"].startswith("notes.json has 1 problem")
+    refusal = drop("old.cron", "0 9 * * * echo año\n".encode("latin-1"))["message"]
+    assert refusal.startswith("old.cron has 1 problem") and "line 1 is not UTF-8" in refusal
     assert list(tmp_path.iterdir()) == []
 
 

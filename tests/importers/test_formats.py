@@ -98,7 +98,7 @@ def test_damaged_crontabs(folder, text):
         (b'{"cells": [{"type": 1}]}', r"Devo Flow export.*cells\[0\]\.type"),
         (b'{"nodes": [], "nodes": []}', "written twice"),
         (b'{"nodes": [{"inputs": {"a": 0.123456789012345678901}}]}', "678901.* not fit a float"),
-        (b"\xff\xfe\x00", "utf-8"),
+        (b"\xff\xfe\x00", "line 1 is not UTF-8"),
     ],
 )
 def test_refusals_name_the_cause(tmp_path, content, says):

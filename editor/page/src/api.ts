@@ -114,12 +114,17 @@ export class Refusal extends Error {
   }
 }
 
+const RESTARTED =
+  "The editor was restarted, so this address no longer works. Export the flow to keep your " +
+  'edits, and open the address that "flowkit ui" printed.';
+
 export async function ask<T>(path: string, body?: object, method = "POST"): Promise<T> {
   const headers = { "Content-Type": "application/json" };
   const request = body && { method, headers, body: JSON.stringify(body) };
   const response = await fetch(`api/${path}`, request).catch(() => {
     throw new Refusal("The editor's server does not answer. Export the flow to keep your edits.");
   });
+  if (response.status === 403) throw new Refusal(RESTARTED);
   const answer = await response.json().catch(() => ({ message: response.statusText }));
   if (!response.ok) throw new Refusal(answer.message, answer.reason, answer.problems);
   return answer;

@@ -65,12 +65,18 @@ export async function catchUpWithDisk() {
   } else await check();
 }
 
+/** The server gets the file's own bytes, since only it can say whether their encoding will do. */
+async function base64Of(file: File): Promise<string> {
+  const bytes = new Uint8Array(await file.arrayBuffer());
+  return btoa(Array.from(bytes, (byte) => String.fromCharCode(byte)).join(""));
+}
+
 export function importFile(dropped: File) {
   if (dropped.size > LARGEST_IMPORT) return notify(`${dropped.name} is over 16 MiB.`, true);
   leave(async () => {
     const { file, text, notes } = await ask<{ file: string; text: string; notes: string[] }>(
       "import",
-      { name: dropped.name, text: await dropped.text() },
+      { name: dropped.name, data: await base64Of(dropped) },
     );
     show({ side: null, watched: null, dialog: notes.length ? { kind: "imported", notes } : null });
     await load(file, { text: "", version: null }, text);
