@@ -77,10 +77,7 @@ class AppendGuard:
         """Other runs take these ticks as written, even if the output is missing or removed."""
         self.log.add(f"{output}{_STAGED}{stage}", ticks)
 
-    def note_published(self, output: str, stage: str, *, is_anew: bool) -> None:
-        """`is_anew` says that the output has no other rows."""
-        if is_anew:
-            self.log.forget(output)
+    def note_published(self, output: str, stage: str) -> None:
         for ticks in self.log.stretches(name := f"{output}{_STAGED}{stage}"):
             self.log.add(output, ticks)
         self.log.forget(name)

@@ -32,10 +32,13 @@ class Lake:
         for name in names:
             self.files.rm_file(self / name)
 
-    def rows(self, *names):
+    def frame(self, *names):
         """Of these Parquet files, or of all."""
         files = [io.BytesIO(self.read(name)) for name in names or self.visible()]
-        return polars.read_parquet(files).to_dicts() if files else []
+        return polars.read_parquet(files) if files else polars.DataFrame()
+
+    def rows(self, *names):
+        return self.frame(*names).to_dicts()
 
     def query(self, sql):
         """`rows` stands for all the Parquet files."""

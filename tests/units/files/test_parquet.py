@@ -1,15 +1,23 @@
 """Values keep their types through Parquet, and one that does not fit fails alone."""
 
+import functools
+import itertools
+import os
 import sys
+import tempfile
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
+from pathlib import Path
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
 import duckdb
+import hypothesis
+import pendulum
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from hypothesis import strategies as st
 
 from flowkit import FlowError
 from flowkit.testing import Bench
@@ -72,6 +80,8 @@ def test_every_type_reads_back(tmp_path, batches, durable):
         (Decimal(1), Decimal("NaN")),
         (Decimal(10**25), Decimal("1e-20")),
         (1, 10**40),
+        (Decimal(1), Decimal("1e-100")),
+        (Decimal(1), Decimal("1." + "0" * 60 + "1")),
         (NOON, NOON.replace(tzinfo=None)),
         (NOON.replace(tzinfo=None), NOON),
         (NOON, 5),
@@ -111,6 +121,62 @@ def test_a_type_widens_until_the_file_is_written(tmp_path, values, kind, togethe
     events = [{"v": value} for value in values]
     assert written(tmp_path, *([events] if together else [[x] for x in events])) == (events, [])
     assert str(pq.read_schema(tmp_path / "a.parquet").field("v").type) == kind
+
+
+NUMBERS = st.one_of(
+    st.integers(-(2**70), 2**70),
+    st.floats(allow_nan=False),
+    st.decimals(allow_nan=False, allow_infinity=False),
+    st.sampled_from([1, 0.5, Decimal(1) / 3]),
+)
+SCALARS = st.none() | NUMBERS | st.sampled_from(["", True, NOON, NOON.date(), b"\xff"])
+SHAPES = [
+    lambda x: x,
+    lambda x: x and {"a": x, "b": [None]},
+    lambda x: x and [[x], None, []],
+    lambda x: [x, None],
+    lambda x: {"a": [x], "b": None},
+    lambda x: [{"a": x}],
+]
+
+
+@hypothesis.given(
+    st.lists(st.lists(SCALARS, min_size=1, max_size=3), min_size=1, max_size=4), st.data()
+)
+@hypothesis.settings(max_examples=int(os.environ.get("FLOWKIT_PARQUET_EXAMPLES", 40)))
+def test_a_value_is_kept_or_fails_whatever_came_before(batches, data):
+    shape, count = data.draw(st.sampled_from(SHAPES)), itertools.count()
+    batches = [[{"n": next(count), "v": shape(x)} for x in batch] for batch in batches]
+    with tempfile.TemporaryDirectory() as folder:
+        rows, errors = written(Path(folder), *batches)
+    failed = {error["n"] for error in errors}
+    kept = [event for batch in batches for event in batch if event["n"] not in failed]
+    assert is_same(rows, kept)
+
+
+def is_same(a, b):
+    if isinstance(a, dict):
+        return list(a) == list(b) and is_same(list(a.values()), list(b.values()))
+    if isinstance(a, list):
+        return len(a) == len(b) and all(map(is_same, a, b))
+    if isinstance(a, float) != isinstance(b, float):  # these meet by the float's shortest spelling
+        return a == b or Decimal(str(a)) == Decimal(str(b))
+    return a == b and isinstance(a, bool) == isinstance(b, bool)
+
+
+@pytest.mark.parametrize("depth", [40, 41])
+@pytest.mark.parametrize("wrap", [lambda x: [x], lambda x: {"a": x}], ids=["lists", "objects"])
+def test_a_deep_value_is_kept_or_fails(tmp_path, wrap, depth):
+    event = {"": 1, "a\0b": functools.reduce(lambda x, _: wrap(x), range(depth), 1)}
+    rows, errors = written(tmp_path, [event])
+    assert (rows, len(errors)) == (([event], 0) if depth == 40 else ([], 1))
+
+
+def test_a_later_run_goes_on_with_nested_and_declared_types(tmp_path):
+    settings = {"path": "out/a.parquet", "types": {"tags": "list[int]", "any": "json"}}
+    event = FULL | {"tags": ["1"], "any": [1, "a"], "at": pendulum.instance(NOON)}
+    assert not write(tmp_path, [event], **settings) + write(tmp_path, [event], **settings)
+    assert read(tmp_path / "out/*")[0] == [event | {"tags": [1]}] * 2
 
 
 def test_a_new_field_fails_until_it_has_a_type(tmp_path):
@@ -154,6 +220,12 @@ def test_a_column_of_nulls_is_named_unless_it_has_a_type(tmp_path, caplog):
     assert '"a" has been null in every row' in caplog.text
     assert '"b"' not in caplog.text
     assert pq.read_schema(tmp_path / "a.parquet").field("b").type == pa.date32()
+
+
+def test_files_that_disagree_on_a_number_are_named(tmp_path, caplog):
+    events = [{"day": 1, "order": {"total": 10}}, {"day": 2, "order": {"total": 10.5}}]
+    assert not write(tmp_path, events, path="{{ day }}.parquet", mode="replace")
+    assert '"order.total" is float in 2.parquet, and int in 1.parquet' in caplog.text
 
 
 def test_a_file_that_is_emptied_keeps_its_columns(tmp_path):

@@ -23,7 +23,8 @@ def events_in(batch: pa.RecordBatch) -> list[Event]:
 def _objects(names: list[str], arrays: list[pa.Array], count: int) -> list[Event]:
     if not names:
         return [{} for _ in range(count)]
-    return events_of(unique_names(names), zip(*map(_values, arrays), strict=True))
+    names = unique_names(names) if len(set(names)) < len(names) else names
+    return events_of(names, zip(*map(_values, arrays), strict=True))
 
 
 def _values(array: pa.Array) -> list[Any]:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 from flowkit_units.files.formats import is_gzip
-from flowkit_units.files.systems.base import FileSystem
+from flowkit_units.files.systems.base import Bucket
 from flowkit_units.files.systems.base import Rewritten as Rewritten
 
 BLOCK = 128 * 1024
@@ -129,16 +129,13 @@ class InputFile:
 class RemoteFile(InputFile):
     """An object, which its version tells from any other without a byte being read again."""
 
-    def __init__(self, system: FileSystem, url: str) -> None:
-        self._system, self._url = system, url
+    def __init__(self, bucket: Bucket, url: str) -> None:
+        self._bucket, self._url = bucket, url
         super().__init__(Path(url))
         self.fingerprint = self.whole()
 
     def _open(self) -> BinaryIO:
-        self.size, self._version = entry = self._system.entry(self._url)
-        file = self._system.open(self._url)
-        if self._system.entry(self._url) != entry:  # then which of the two is open is not known
-            return self._open()
+        file, (self.size, self._version) = self._bucket.open_version(self._url)
         return file
 
     def read(self, size: int) -> bytes | None:

@@ -48,7 +48,7 @@ def listing(ctx: Context, systems: FileSystems, path: str, *, is_glob: bool) -> 
 
 
 def open_input(ctx: Context, systems: FileSystems, name: str) -> InputFile:
-    return RemoteFile(systems.of(name), name) if is_remote(name) else InputFile(ctx.path(name))
+    return RemoteFile(systems.bucket, name) if is_remote(name) else InputFile(ctx.path(name))
 
 
 def start_reading(

@@ -21,7 +21,9 @@ class FileSystem(Protocol):
 
     def open(self, path: str) -> BinaryIO: ...
 
-    def save(self, path: str, data: bytes) -> None:
+    def read(self, path: str) -> bytes: ...
+
+    def save(self, path: str, data: bytes | bytearray) -> None:
         """Write a private file, which survives a power cut."""
 
     def remove(self, path: str) -> None: ...
@@ -39,7 +41,10 @@ class FileSystem(Protocol):
         """What the file was `put` with, nothing if by another program, or None if there is none."""
 
 
-class Listable(FileSystem, Protocol):
+class Bucket(FileSystem, Protocol):
+    def open_version(self, path: str) -> tuple[BinaryIO, Entry]:
+        """Reading raises `Rewritten` once the object is no longer this version."""
+
     def matching(self, pattern: str) -> dict[str, Entry]:
         """The files that a glob matches. A wildcard does not match the dot that starts a name."""
 

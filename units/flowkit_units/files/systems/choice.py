@@ -7,7 +7,7 @@ from typing import Any
 
 from flowkit import Context
 from flowkit_units.files.formats import is_remote, needing_extra
-from flowkit_units.files.systems.base import FileSystem, Listable
+from flowkit_units.files.systems.base import Bucket, FileSystem
 from flowkit_units.files.systems.local import Disk
 
 
@@ -24,7 +24,7 @@ class FileSystems:
         return False
 
     @cached_property
-    def bucket(self) -> Listable:
+    def bucket(self) -> Bucket:
         with needing_extra("s3"):
             from flowkit_units.files.systems.s3 import ObjectStorage
 

@@ -25,7 +25,10 @@ class Disk:
     def open(self, path: str) -> BinaryIO:
         return (self._folder / path).open("rb")
 
-    def save(self, path: str, data: bytes) -> None:
+    def read(self, path: str) -> bytes:
+        return (self._folder / path).read_bytes()
+
+    def save(self, path: str, data: bytes | bytearray) -> None:
         file = self._folder / path
         file.parent.mkdir(parents=True, exist_ok=True)
         with open(file, "wb", opener=open_privately) as stream:

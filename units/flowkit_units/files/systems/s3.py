@@ -1,6 +1,5 @@
 """Amazon S3, and the servers that have its API."""
 
-import errno
 import fnmatch
 import io
 import mimetypes
@@ -42,10 +41,7 @@ class ObjectStorage:
 
     def entry(self, path: str) -> Entry:
         with _translating(path):
-            found = self._s3.info(path)
-        if found["type"] != "file":
-            raise FileNotFoundError(errno.ENOENT, "it is a prefix, not an object. Add /* to it")
-        return _entry(found)
+            return _entry(self._s3.info(path))
 
     def matching(self, pattern: str) -> dict[str, Entry]:
         fixed = _WILDCARD.split(pattern)[0].rstrip(".")  # some servers refuse the prefix "a/."
@@ -65,11 +61,18 @@ class ObjectStorage:
         return {S3 + name: _entry(x) for name, x in found.items() if not name.endswith("/")}
 
     def open(self, path: str) -> BinaryIO:
+        return self.open_version(path)[0]
+
+    def open_version(self, path: str) -> tuple[BinaryIO, Entry]:
         with _translating(path):
             file = self._s3.open(path, "rb", block_size=_BLOCK_BYTES)
-        return io.BufferedReader(_Download(path, file))
+            return io.BufferedReader(_Download(path, file)), _entry(file.details)
 
-    def save(self, path: str, data: bytes) -> None:
+    def read(self, path: str) -> bytes:
+        with _translating(path):
+            return bytes(self._s3.cat_file(path))
+
+    def save(self, path: str, data: bytes | bytearray) -> None:
         with _translating(path):
             self._s3.pipe_file(path, data)
 
@@ -132,6 +135,8 @@ class _Download(io.RawIOBase):
 
 
 def _entry(info: dict[str, Any]) -> Entry:
+    if info["type"] != "file":
+        raise FileNotFoundError("it is a prefix, not an object. Add /* to it")
     return Entry(info["size"], info.get("ETag", ""))
 
 

@@ -17,7 +17,7 @@ class AppendedFiles(FileDestination):
     def __init__(self, ctx: Context, output: Output) -> None:
         super().__init__(ctx, output)
         self._guard = AppendGuard(ctx, self.has_rows, self._removal)
-        self._whole.on_published = self._note_part
+        self._whole.on_part = self._note_part
 
     def has_rows(self, name: str) -> bool:
         if not self._is_whole(name):
@@ -58,9 +58,11 @@ class AppendedFiles(FileDestination):
 
     def _note_part(self, stage: Stage) -> None:
         if self.ctx.durable:
-            with stopping_the_run(stage.target):
-                is_only_part = part_numbers(self._systems, stage.target) == [stage.number]
-            self._guard.note_published(stage.target, stage.id, is_anew=is_only_part)
+            log, name = self._guard.log, stage.target
+            with stopping_the_run(name):
+                if log.stretches(name) and part_numbers(self._systems, name) == [stage.number]:
+                    log.forget(name)  # the earlier parts have been removed
+            self._guard.note_published(name, stage.id)
         part = location(self.ctx, part_name(stage.target, stage.number))
         self._timing.note_part(stage.target, part)
 

@@ -22,6 +22,7 @@ from flowkit_units.files.tables.rows import (
     split_lines,
     suspect_starts,
 )
+from flowkit_units.files.writing.recovery import Bytes
 
 ARRAY_END = b"\n]\n"
 
@@ -71,11 +72,11 @@ class Encoder:
     def begin_part(self) -> None:
         """Learn that the rows to come are for a new part, which must agree with the last."""
 
-    def untyped(self) -> list[str]:
-        """The columns that have had only nulls, in a format that needs a type for each."""
-        return []
+    def column_types(self) -> dict[str, str]:
+        """In a format that has types. That of a column which has had only nulls is "null"."""
+        return {}
 
-    def compacted(self, rows: bytes) -> bytes:
+    def compacted(self, rows: Bytes) -> Bytes:
         """The same rows, in less room if `encode` was given only a few at a time."""
         return rows
 

@@ -18,7 +18,7 @@ from flowkit_units.files.writing.storage import Buffer, Storage
 from flowkit_units.files.writing.text_files import TextFiles
 from flowkit_units.files.writing.whole_files import WholeFiles
 
-_PART = "/\0/"
+_SEGMENT = "/\0/"
 """No rendered path has this, since an event cannot add a slash to one."""
 _BYTES_WORTH_A_WRITE = 32 * 1024
 _BYTES_PER_CHECKPOINT = 4 * 1024 * 1024
@@ -27,13 +27,13 @@ _MOST_BYTES_BUFFERED = 8 * 1024 * 1024
 """The same, during a checkpoint. A request then pauses the sources, so it only bounds memory."""
 
 
-def part_key(path: str, name: str) -> str:
+def segment_key(path: str, name: str) -> str:
     """Stands in for a path that has several staging files."""
-    return f"{path}{_PART}{name}"
+    return f"{path}{_SEGMENT}{name}"
 
 
 def path_of(key: str) -> str:
-    return key.partition(_PART)[0]
+    return key.partition(_SEGMENT)[0]
 
 
 class Output(NamedTuple):
@@ -61,7 +61,7 @@ class FileDestination(Destination):
         )
         self._timing = PartTiming(ctx, output.part_every, self.cut_parts)
         self._staged = ctx.table("staged", str)
-        """Under `replace`, the name of the staging file of each path, or of each `part_key`."""
+        """Under `replace`, the name of the staging file of each path, or of each `segment_key`."""
         self._replaced = ctx.table("replaced", bool)
         """The paths that this run has replaced already. Later rows are appended to them."""
         self._buffers: dict[str, Buffer] = {}
@@ -122,7 +122,7 @@ class FileDestination(Destination):
             self._buffers[path] = buffer
         return self._buffers[path].encoder
 
-    def open_part(self, key: str, encoder: Encoder) -> None:
+    def open_segment(self, key: str, encoder: Encoder) -> None:
         """Get ready to write a staging file, with rows that this encoder has made."""
         with stopping_the_run(self._name_of(key)):
             self._buffers.setdefault(key, self._new_buffer(key, encoder)).encoder = encoder

@@ -14,14 +14,18 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from flowkit import Event, Values, columns_of
-from flowkit_units.files.parquet.arrays import ArrayMaker, Misfit, type_named
+from flowkit_units.files.parquet.arrays import ArrayMaker, Misfit
+from flowkit_units.files.parquet.arrow_types import leaf_types, type_named, widened
 from flowkit_units.files.parquet.marks import MARK
 from flowkit_units.files.writing.encoders import Encoder, LeaveOut
+from flowkit_units.files.writing.recovery import Bytes
 
 _FRAME = struct.Struct("<QQ")
 """The sizes of the schema and of the batch that follow."""
 _ROW_GROUP_BYTES = 16 * 1024 * 1024
 _SMALL_BATCH_ROWS = 256
+_OPTIONS = {"compression": "zstd", "write_page_checksum": True, "dictionary_pagesize_limit": 2**17}
+"""Giving up early on a dictionary of values that never repeat halves the time to write."""
 
 
 class ParquetEncoder(Encoder):
@@ -100,12 +104,12 @@ class ParquetEncoder(Encoder):
         self._widenable = {}
         return rows
 
-    def untyped(self) -> list[str]:
-        return [name for name, type in self._types.items() if pa.types.is_null(type)]
+    def column_types(self) -> dict[str, str]:
+        return dict(leaf_types(self._types))
 
     # Whole files
 
-    def compacted(self, rows: bytes) -> bytes:
+    def compacted(self, rows: Bytes) -> Bytes:
         batches = list(_batches([rows]))
         if sum(map(len, batches)) >= _SMALL_BATCH_ROWS * len(batches):
             return rows
@@ -118,7 +122,7 @@ class ParquetEncoder(Encoder):
 
     def write_file(self, file: BinaryIO, rows: Iterable[bytes], mark: str) -> None:
         schema = pa.schema(self._types)
-        with _as_value_errors(), pq.ParquetWriter(file, schema, write_page_checksum=True) as writer:
+        with _as_value_errors(), pq.ParquetWriter(file, schema, **_OPTIONS) as writer:
             group, size = [], 0
             for batch in _batches(rows):
                 group.append(_conformed(batch, schema))
@@ -143,7 +147,7 @@ def _framed(batch: pa.RecordBatch) -> bytes:
     return b"".join([_FRAME.pack(len(schema), len(data)), schema, data])
 
 
-def _batches(chunks: Iterable[bytes]) -> Iterator[pa.RecordBatch]:
+def _batches(chunks: Iterable[Bytes]) -> Iterator[pa.RecordBatch]:
     spelling, schema = b"", None
     for chunk in map(pa.py_buffer, chunks):
         start = 0
@@ -158,15 +162,7 @@ def _batches(chunks: Iterable[bytes]) -> Iterator[pa.RecordBatch]:
 def _conformed(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     if batch.schema == schema:
         return batch
-    if extra := set(batch.schema.names).difference(schema.names):
-        raise ValueError(f'it has been given the column "{min(extra)}" by someone else.')
-    arrays = [
-        batch[field.name].cast(field.type)
-        if field.name in batch.schema.names
-        else pa.nulls(len(batch), field.type)
-        for field in schema
-    ]
-    return pa.RecordBatch.from_arrays(arrays, schema=schema)
+    return pa.RecordBatch.from_struct_array(widened(batch.to_struct_array(), pa.struct(schema)))
 
 
 @contextmanager

@@ -52,8 +52,7 @@ class PartTiming:
         self._hold({"target": target, "event": event})
 
     def _hold(self, note: dict[str, Any]) -> None:
-        self._held.put(self._next, note)
-        self._held[self._next]["cause"] = self._ctx.hold_cause()
+        self._held.save(self._next, note | {"cause": self._ctx.hold_cause()})
         self._next += 1
 
     def flush(self, *, has_open_parts: bool) -> None:

@@ -6,12 +6,13 @@ has lost its lease, the mark tells whether the file under a name is this stage's
 
 import gzip
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext, suppress
 from dataclasses import dataclass, field
 from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO, Literal, cast
+from typing import Any, BinaryIO, Literal, TypeVar, cast
 
 from flowkit_units.files.disk import open_privately
 from flowkit_units.files.formats import Format, is_gzip, is_remote
@@ -21,6 +22,10 @@ from flowkit_units.files.writing.encoders import Encoder
 from flowkit_units.files.writing.pending import stopping_the_run
 from flowkit_units.files.writing.text_files import staging_lost
 
+T = TypeVar("T")
+R = TypeVar("R")
+
+_REQUESTS_AT_ONCE = 6
 _EXTENSION = re.compile(r"(?<=[^/\\])(\.[^./\\]*)?(\.gz)?\Z", re.IGNORECASE)
 
 
@@ -70,13 +75,24 @@ def _split(target: str) -> tuple[str, str]:
 
 
 def staged_rows(systems: FileSystems, stage: Stage) -> Iterator[bytes]:
-    for chunk in stage.chunks:
+    def read(chunk: str) -> bytes:
         try:
-            with systems.of(chunk).open(chunk) as file:
-                yield file.read()
+            return systems.of(chunk).read(chunk)
         except FileNotFoundError:
             raise staging_lost(chunk, f"go to {stage.target}") from None
+
+    yield from overlapped(read, stage.chunks, stage.target)
     yield stage.tail
+
+
+def overlapped(work: Callable[[T], R], items: Sequence[T], place: str) -> Iterator[R]:
+    """`map`, with several requests under way at once if `place` is remote."""
+    if not is_remote(place):
+        yield from map(work, items)
+        return
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        for start in range(0, len(items), _REQUESTS_AT_ONCE):
+            yield from pool.map(work, items[start : start + _REQUESTS_AT_ONCE])
 
 
 def publish(systems: FileSystems, stage: Stage) -> None:
@@ -112,14 +128,11 @@ def _write_draft(systems: FileSystems, stage: Stage, draft: Path, *, target_exis
             # Readers refuse a file without columns, so an empty one keeps those of the last.
             with suppress(ValueError), systems.of(stage.target).open(stage.target) as old:
                 encoder.continue_from(old, compressed=False)
-        file = files.enter_context(open(draft, "xb", opener=_opener(stage.target)))
+        # A draft for an upload lies in the shared temporary folder.
+        opener = open_privately if is_remote(stage.target) else None
+        file = files.enter_context(open(draft, "xb", opener=opener))
         with _gzip(file, "wb") if packed else nullcontext(file) as stream:
             encoder.write_file(stream, rows, stage.id)
-
-
-def _opener(target: str) -> Any:
-    """A draft for an upload lies in the shared temporary folder."""
-    return open_privately if is_remote(target) else None
 
 
 def _gzip(file: BinaryIO, mode: str) -> BinaryIO:

@@ -23,7 +23,7 @@ class Buffer:
 
 
 class Storage(Protocol):
-    """A key is a rendered path, or a `part_key` for one of several staging files of a path."""
+    """A key is a rendered path, or a `segment_key` for one of several staging files of a path."""
 
     suffix: str
     """Ends the names of its staging files."""

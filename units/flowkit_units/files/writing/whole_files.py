@@ -8,12 +8,12 @@
 """
 
 import hashlib
-import logging
 import os
 import socket
 import tempfile
 from collections.abc import Callable, Iterable
 from functools import cached_property, partial
+from typing import TypeVar
 
 from flowkit import Context
 from flowkit_units.files.formats import is_gzip
@@ -21,13 +21,18 @@ from flowkit_units.files.systems.choice import FileSystems
 from flowkit_units.files.writing.pending import stopping_the_run
 from flowkit_units.files.writing.publishing import (
     Stage,
+    overlapped,
     part_name,
     part_numbers,
     publish,
     staged_rows,
 )
+from flowkit_units.files.writing.recovery import Bytes
 from flowkit_units.files.writing.storage import Buffer
 from flowkit_units.files.writing.text_files import staging_lost
+from flowkit_units.files.writing.type_warnings import TypeWarnings
+
+T = TypeVar("T")
 
 PART_BYTES = 128 * 1024 * 1024
 _INLINE_BYTES = 64 * 1024
@@ -44,16 +49,17 @@ class WholeFiles:
         self._ctx, self._systems, self._folder, self._tag = ctx, systems, folder, tag
         self._numbered = numbered
         self._stored = ctx.table("stages", dict)
+        self._kept = ctx.table("chunks", str, lasting=True)
         stages = [Stage(**stored) for _, stored in self._stored.items()]
         self._open = {stage.key: stage for stage in stages if not stage.is_complete}
         self._complete = [stage for stage in stages if stage.is_complete]
         """Those that the commit in progress publishes."""
-        self._unsaved: list[tuple[str, str, bytes]] = []
+        self._unsaved: list[tuple[str, str, Bytes]] = []
         self._garbage: list[str] = []
         self._numbers: dict[str, int] = {}
         """The last part of each target, in a run without an output log."""
-        self._warned_of: set[str] = set()
-        self.on_published: Callable[[Stage], None] = lambda stage: None
+        self._types = TypeWarnings(ctx)
+        self.on_part: Callable[[Stage], None] = lambda stage: None
 
     def holds(self, key: str) -> bool:
         return key in self._open
@@ -138,6 +144,10 @@ class WholeFiles:
             if buffer.finishing or buffer.is_amendment or is_full:
                 self._finish(stage, buffer)
             self._stored.put(stage.id, dict(vars(stage)))
+        if self._unsaved:
+            self._ctx.before_commit(self._save_chunks)
+        if self._complete:
+            self._ctx.after_commit(self._publish)
         in_use = {x for stage in self._open.values() for x in stage.chunks[:1]}
         if garbage := [name for name in self._garbage if name not in in_use]:
             self._ctx.after_commit(partial(self._remove, garbage))
@@ -145,29 +155,39 @@ class WholeFiles:
 
     def _add(self, stage: Stage, buffer: Buffer) -> None:
         stage.size -= len(stage.tail)
-        rows = buffer.encoder.compacted(stage.tail + buffer.data)
+        rows = buffer.encoder.compacted(stage.tail + buffer.data if stage.tail else buffer.data)
         stage.size += len(rows)
         if len(rows) <= _INLINE_BYTES:
-            stage.tail = rows
+            stage.tail = bytes(rows)
         else:
             chunk = f"{self._chunk_prefix}{os.urandom(6).hex()}.rows"
+            self._kept.put("prefix", self._own_prefix)
             stage.chunks, stage.tail = [*stage.chunks, chunk], b""
             self._unsaved.append((stage.target, chunk, rows))
-            self._ctx.before_commit(self._save_chunks)
 
     def _save_chunks(self) -> None:
-        while self._unsaved:
-            target, chunk, rows = self._unsaved.pop()
+        def save(unsaved: tuple[str, str, Bytes]) -> None:
+            target, chunk, rows = unsaved
             with stopping_the_run(target):
                 self._systems.of(chunk).save(chunk, rows)
 
+        self._for_each(save, self._unsaved)
+        self._unsaved = []
+
+    def _for_each(self, work: Callable[[T], None], items: list[T]) -> None:
+        for _ in overlapped(work, items, self._folder):
+            pass
+
     @cached_property
+    def _own_prefix(self) -> str:
+        """Differs between copies of a flow that share a bucket, and is kept across a takeover."""
+        owner = hashlib.sha256(repr([socket.gethostname(), self._ctx.local_folder]).encode())
+        return self._kept.get("prefix", f".{self._tag}-{owner.hexdigest()[:8]}-")
+
+    @property
     def _chunk_prefix(self) -> str:
-        """Flows with the same name and folder, but state of their own, must not share a prefix."""
-        if not self._ctx.durable:
-            return f"{self._scratch.name}{os.sep}"
-        owner = repr([socket.gethostname(), self._ctx.local_folder]).encode()
-        return f"{self._folder}.{self._tag}-{hashlib.sha256(owner).hexdigest()[:8]}-"
+        folder = self._folder if self._ctx.durable else f"{self._scratch.name}{os.sep}"
+        return folder + self._own_prefix
 
     @cached_property
     def _scratch(self) -> tempfile.TemporaryDirectory[str]:
@@ -176,22 +196,16 @@ class WholeFiles:
     # Publishing
 
     def _finish(self, stage: Stage, buffer: Buffer) -> None:
-        self._warn_of_untyped(stage.target, buffer.encoder.untyped() if stage.size else [])
+        if stage.size:
+            self._types.check(stage.target, buffer.encoder.column_types())
         if stage.kind == "part":
             stage.number = max(stage.number, self._last_number(stage.target) + 1)
             buffer.encoder.begin_part()
         stage.is_complete = True
         self._complete.append(self._open.pop(stage.key))
-        self._ctx.after_commit(partial(publish, self._systems, stage))
 
-    def _warn_of_untyped(self, target: str, columns: list[str]) -> None:
-        for name in set(columns) - self._warned_of:
-            self._warned_of.add(name)
-            self._ctx.log(
-                f'"{name}" has been null in every row, so its column in {target} has no type. Give '
-                'it one in "types", or readers may refuse this file beside those with values.',
-                logging.WARNING,
-            )
+    def _publish(self) -> None:
+        self._for_each(partial(publish, self._systems), self._complete)
 
     def _last_number(self, target: str) -> int:
         """It is remembered, so that no number is used again after its part has been moved away."""
@@ -210,16 +224,15 @@ class WholeFiles:
             self._forget(stage)
             if stage.kind == "part":
                 self._note_number(stage.target, stage.number)
-            self.on_published(stage)
+                self.on_part(stage)
 
     def _forget(self, stage: Stage) -> None:
         self._stored.discard(stage.id)
         self._garbage += stage.chunks
 
     def _remove(self, names: list[str]) -> None:
-        for name in names:
-            with stopping_the_run(name):
-                self._systems.of(name).remove(name)
+        with stopping_the_run(self._folder or "."):
+            self._for_each(lambda name: self._systems.of(name).remove(name), names)
 
     # Starting and ending
 
@@ -229,7 +242,7 @@ class WholeFiles:
         in_use = {chunk for stage in stages for chunk in stage.chunks}
         in_use.update(map(self._marker, stage_names))
         with stopping_the_run(self._folder or "."):
-            found = self._systems.of(self._folder).starting_with(f"{self._folder}.{self._tag}-")
+            found = self._systems.of(self._folder).starting_with(f"{self._folder}.flowkit-")
         for stage in self._open.values():
             for chunk in set(stage.chunks).difference(found):
                 if not self._systems.exists(chunk):
@@ -239,15 +252,15 @@ class WholeFiles:
             publish(self._systems, stage)
         self.committed()
         if self._ctx.durable:
-            own = (x for x in found if x.startswith(self._chunk_prefix) or x.endswith(self.suffix))
-            self._remove([name for name in own if name not in in_use])
+            markers = (x for x in found if self._tag in x and x.endswith(self.suffix))
+            chunks = (x for x in found if x.startswith(self._chunk_prefix))
+            self._remove([name for name in (*markers, *chunks) if name not in in_use])
 
     def close(self) -> None:
         """For a run without state, in which a failure may have skipped the last commit."""
         try:
             self._save_chunks()
-            for stage in self._complete:
-                publish(self._systems, stage)
+            self._publish()
         finally:
             if "_scratch" in vars(self):
                 self._scratch.cleanup()
