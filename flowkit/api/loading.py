@@ -8,7 +8,7 @@ from typing import Any
 from flowkit.model.draft import Draft
 from flowkit.model.flow_file import draft_from
 from flowkit.model.graph import Graph
-from flowkit.model.includes import Includes, names_ports
+from flowkit.model.includes import names_ports
 from flowkit.model.json_file import read_document
 from flowkit.values import FlowError, Problem
 
@@ -32,15 +32,6 @@ def load_draft(path: Path, variables: Mapping[str, Any] | None = None) -> Draft:
     draft.problems[:0] = problems
     draft.overrides = dict(variables or {})
     return draft
-
-
-def included_files(path: Path) -> list[Path]:
-    """The files of a flow's parts, at any depth, and those that it names with `$file`.
-
-    One that is missing or broken is listed too, since mending it changes the flow. This imports
-    none of the flow's code, and raises nothing.
-    """
-    return list(Includes(_json_or_none(path), path.absolute()).files)
 
 
 def is_part(path: Path) -> bool:

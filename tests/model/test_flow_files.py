@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from flowkit import Flow, FlowError
-from flowkit.api.loading import included_files, is_part
+from flowkit.api.loading import is_part
 from flowkit.model.json_file import parse_document
 from tests.cli.helpers import SHOW, chain, cli, events_in, tick
 from tests.parts import write_flow
@@ -95,15 +95,13 @@ def test_a_file_that_cannot_be_read_is_the_only_problem(tmp_path, monkeypatch, n
     assert problem.where == "Ask.query" and message in problem.message
 
 
-def test_included_files_are_listed_without_importing_and_even_if_missing(tmp_path):
+def test_a_part_is_told_from_a_flow_without_importing_its_code(tmp_path):
     (tmp_path / "parts").mkdir()
     (tmp_path / "parts/boom.py").write_text("open(__file__ + '.ran', 'w')")
     units = {"Own": {"type": "boom:Unit", "x": {"$file": "../q.sql"}}, "Gone": {"type": "no.json"}}
     part = write_flow(tmp_path, {"inputs": {}, "units": units}, "parts/part.json")
     path = chain(tmp_path, A={"type": "./parts/part.json"}, B={"type": "parts/part.json"})
-    expected = [part, tmp_path / "q.sql", tmp_path / "parts/no.json"]
-    assert included_files(path) == expected
-    assert not (tmp_path / "parts/boom.py.ran").exists()
     assert (is_part(part), is_part(path)) == (True, False)
+    assert not (tmp_path / "parts/boom.py.ran").exists()
     path.write_text('{"units": ')
-    assert (included_files(path), is_part(path)) == ([], False)
+    assert not is_part(path)
