@@ -15,7 +15,7 @@ from flowkit.values import FlowError, Problem
 _TODO = "$todo"  # repeated from the importers, so that loading a native flow does not import them
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class _ImportedDraft(Draft):
     notes: list[str] = field(default_factory=list)
     """What behaves differently from the original."""

@@ -4,10 +4,11 @@ import re
 from bisect import bisect_left
 from calendar import monthrange
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
 from datetime import MAXYEAR, MINYEAR, date
 from functools import cached_property
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from flowkit.cron.fields import DAY, WEEKDAY_FROM_1, Field
 
@@ -101,8 +102,7 @@ def read_weekdays(text: str, field: Field) -> frozenset[Weekday]:
     return frozenset(weekdays)
 
 
-@dataclass(frozen=True)
-class Dates:
+class Dates(Struct, frozen=True, dict=True):
     """The dates on which an expression fires."""
 
     days: frozenset[MonthDay]

@@ -1,9 +1,10 @@
 """The kinds of entry that a schedule is made of."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass, field
 from datetime import datetime, timedelta, tzinfo
+
+from msgspec import Struct, field
 
 from flowkit.cron.english import describe
 from flowkit.cron.expression import Expression
@@ -13,8 +14,7 @@ from flowkit.cron.walk import CronWalk, steady_runs
 from flowkit.values import Event, in_words
 
 
-@dataclass(frozen=True, kw_only=True)
-class Entry(ABC):
+class Entry(Struct, frozen=True, kw_only=True):
     """One item of a schedule, with the zone it is read in and the fields it adds to its ticks."""
 
     zone: tzinfo
@@ -47,8 +47,7 @@ class Entry(ABC):
         return []
 
 
-@dataclass(frozen=True)
-class Cron(Entry):
+class Cron(Entry, frozen=True):
     expression: Expression
     from_interval: bool = False
     hash_id: str | None = None
@@ -79,8 +78,7 @@ class Cron(Entry):
         return pitfalls(self.expression, self.from_interval)
 
 
-@dataclass(frozen=True)
-class Every(Entry):
+class Every(Entry, frozen=True):
     step: timedelta
 
     def runs(self, start: datetime, anchor: datetime) -> Iterable[Run]:
@@ -101,8 +99,7 @@ class Every(Entry):
         return True
 
 
-@dataclass(frozen=True)
-class At(Entry):
+class At(Entry, frozen=True):
     moment: datetime
 
     def runs(self, start: datetime, anchor: datetime) -> Iterable[Run]:

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
+
+from msgspec import Struct
 
 from flowkit.cron.croniter_fields import expand
 from flowkit.cron.days import Dates, read_days, read_weekdays
@@ -32,8 +33,7 @@ _OTHER_FORMS = {
 _UNSET = ("*", "?")
 
 
-@dataclass(frozen=True, eq=False)
-class Expression:
+class Expression(Struct, frozen=True, eq=False):
     text: str
     dialect: Dialect
     written: dict[str, str]  # each field's text, by the field's name

@@ -1,7 +1,8 @@
 """The syntax that all cron fields share: numbers, names, ranges, steps and lists."""
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from flowkit.values import did_you_mean
 
@@ -24,8 +25,7 @@ def name_index(word: str, names: tuple[str, ...]) -> int | None:
     return next((i for i, name in enumerate(names) if name.lower().startswith(word.lower())), None)
 
 
-@dataclass(frozen=True)
-class Field:
+class Field(Struct, frozen=True):
     """One position of a cron expression. Its methods raise ValueError on bad text."""
 
     name: str

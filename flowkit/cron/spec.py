@@ -1,9 +1,10 @@
 """What a user wrote as a schedule becomes entries, or a list of all that is wrong with it."""
 
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta, tzinfo
 from typing import Any, TypeVar
+
+from msgspec.structs import replace
 
 from flowkit.cron.dialects import CRONITER, Dialect, dialect_named
 from flowkit.cron.entries import At, Cron, Entry, Every

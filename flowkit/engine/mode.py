@@ -6,6 +6,8 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Literal
 
+import msgspec
+
 from flowkit.engine.clock import Clock
 from flowkit.model.graph import Endpoint, Graph
 from flowkit.model.protocols import Scheduled
@@ -14,8 +16,7 @@ from flowkit.store import Polling, Store
 from flowkit.values import Event
 
 
-@dataclass(frozen=True)
-class Mode:
+class Mode(msgspec.Struct, frozen=True):
     """Live runs, `--due`, backfills, replays, flow tests and embedding differ only in this."""
 
     store: Store
@@ -25,8 +26,8 @@ class Mode:
     """The name under which the run keeps its state."""
     spool_folder: Path | None = None
     """Where calls put results too large for memory. A temporary folder by default."""
-    clock: Clock = field(default_factory=Clock)
-    polling: Polling = field(default_factory=Polling)
+    clock: Clock = msgspec.field(default_factory=Clock)
+    polling: Polling = msgspec.field(default_factory=Polling)
     fresh: bool = False
     resume: bool = False
     standby: bool = False
@@ -38,9 +39,9 @@ class Mode:
     backfill: tuple[datetime, datetime] | None = None
     rerun: Sequence[RedoneTick] = ()
     """The ticks that go in place of those of the `backfill` range, oldest first."""
-    left_out: Mapping[Endpoint, LeftOut] = field(default_factory=dict)
+    left_out: Mapping[Endpoint, LeftOut] = msgspec.field(default_factory=dict)
     """The inputs that lack events in a rerun."""
-    others: Mapping[str, OtherTicks] = field(default_factory=dict)
+    others: Mapping[str, OtherTicks] = msgspec.field(default_factory=dict)
     force: bool = False
     """Go on with a recovery that a unit would refuse."""
     skip: Collection[str] = ()

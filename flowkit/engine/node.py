@@ -4,12 +4,11 @@ import logging
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
 from typing import Any, Protocol
 
-from msgspec import structs
+from msgspec import Struct, field, structs
 
 from flowkit.engine.batch import Batch, BatchBuilder, Lane, Origin
 from flowkit.engine.mode import Mode
@@ -35,8 +34,7 @@ _BYTES_THAT_STATUS_LOADS = 128 * 1024
 _AFTER_COMMIT = "@after_commit"
 
 
-@dataclass
-class Worklist:
+class Worklist(Struct, dict=True, eq=False):
     """What the nodes of a run share, and what they have left for the engine to do."""
 
     graph: Graph

@@ -3,9 +3,10 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+
+from msgspec import Struct
 
 from flowkit.expressions import FunctionText, Variables, split_template
 from flowkit.model.hooks import methods
@@ -17,8 +18,7 @@ _HOLE = re.compile("\x01[0-9a-f]*\x01")
 """Stands for an expression while a path is resolved. Event data never holds a control character."""
 
 
-@dataclass
-class PathPattern:
+class PathPattern(Struct, dict=True):
     """A unit's claim, with its variables filled in and its path made absolute."""
 
     unit: str

@@ -27,7 +27,7 @@ from flowkit.values import FlowError, Problem
 UNIT_NAME = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Draft:
     name: str
     folder: Path = field(default_factory=Path.cwd)

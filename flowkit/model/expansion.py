@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec import structs
+
 from flowkit.expressions import Variables
 from flowkit.model.claims import PathPattern
 from flowkit.model.graph import Endpoint, Graph, Interface, Link, Namespace
@@ -97,7 +99,7 @@ class _InPart(Problem):
 
 def claims_of(parts: Mapping[str, Graph]) -> list[PathPattern]:
     return [
-        replace(pattern, unit=f"{name}/{pattern.unit}")
+        structs.replace(pattern, unit=f"{name}/{pattern.unit}")
         for name, graph in parts.items()
         for pattern in graph.claims
     ]

@@ -57,7 +57,7 @@ class Interface(NamedTuple):
         return Interface(self.label, inputs, outputs)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Graph:
     name: str
     folder: Path

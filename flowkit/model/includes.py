@@ -6,9 +6,10 @@ Nothing here imports a flow's code, so any process may ask what a flow includes.
 import os
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
+
+from msgspec import Struct, field
 
 from flowkit.model.json_file import decoded, parse_document, read_file
 from flowkit.model.part import MAX_NESTING, TOO_DEEP
@@ -21,8 +22,7 @@ PART_PATH = re.compile(r"[/\\]|\.[Jj][Ss][Oo][Nn][Cc]?$")
 """Found in a `type` that is a path."""
 
 
-@dataclass(eq=False)
-class Document:
+class Document(Struct, eq=False):
     """One file of a flow, with the text of each `$file` put in."""
 
     value: Any

@@ -1,24 +1,23 @@
 """The types of setting that mean more than their JSON shape says."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias, TypeVar
+
+from msgspec import Struct
 
 KindName = Literal[
     "duration", "instant", "zone", "field", "expression", "aggregate", "template", "function"
 ]
 
 
-@dataclass(frozen=True)
-class Kind:
+class Kind(Struct, frozen=True):
     """Tells the loader how to check a setting, and the editor how to show it."""
 
     name: KindName
 
 
-@dataclass(frozen=True)
-class MakesFields:
+class MakesFields(Struct, frozen=True):
     """Marks a setting whose value ends up in events, where a secret must not go."""
 
 

@@ -2,10 +2,11 @@
 
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from operator import itemgetter
 from typing import Literal, NamedTuple
+
+from msgspec import Struct, field
 
 from flowkit.model.state import Cause, Key
 from flowkit.values import Event
@@ -37,8 +38,7 @@ class RedoneTick(NamedTuple):
     key: Key | None = None
 
 
-@dataclass(frozen=True)
-class Redo:
+class Redo(Struct, frozen=True):
     """The ticks of a backfill or a rerun."""
 
     kind: Literal["backfill", "rerun"]

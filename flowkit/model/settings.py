@@ -6,7 +6,6 @@ import inspect
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
 from datetime import tzinfo
 from decimal import Decimal
 from pathlib import Path
@@ -14,6 +13,8 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, ClassVar, Literal, Union, get_args, get_origin, get_type_hints
 
 import msgspec
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from flowkit.expressions import Expression, FunctionText, Template, Variables
 from flowkit.model.kinds import Kind, KindName, MakesFields
@@ -36,8 +37,7 @@ _CODE: tuple[KindName, ...] = ("expression", "aggregate", "template")
 """The kinds that bind their variables themselves, when they are compiled."""
 
 
-@dataclass(frozen=True)
-class Setting:
+class Setting(Struct, frozen=True):
     name: str
     annotation: Any
     default: Any = REQUIRED
@@ -102,8 +102,7 @@ def is_struct(annotation: Any) -> bool:
     return isinstance(annotation, type) and issubclass(annotation, msgspec.Struct)
 
 
-@dataclass
-class SettingsReader:
+class SettingsReader(Struct):
     """Checks values, fills in variables, and collects every problem on the way."""
 
     variables: Variables

@@ -18,9 +18,7 @@ from flowkit.engine.run import Run
 from flowkit.engine.state.history import history_name
 from flowkit.model.draft import Draft
 from flowkit.model.graph import Endpoint
-from flowkit.ops.replay import replay
 from flowkit.ops.requests import answer_of
-from flowkit.ops.rerun import rerun
 from flowkit.ops.stored import StoredFlow, input_of
 from flowkit.store import StoreError
 from flowkit.values import Event, RunError, check_storable, made_storable
@@ -171,6 +169,10 @@ class Host:
             await asyncio.wait([asyncio.wrap_future(executing)])
 
     def _answer(self, request: Request) -> None:
+        # Most runs get no request, and these take a while to import.
+        from flowkit.ops.replay import replay
+        from flowkit.ops.rerun import rerun
+
         def work() -> Any:
             if request.operation == "replay":
                 return vars(replay(self.stored, self.execute_beside, **request.arguments))

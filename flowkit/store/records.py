@@ -1,7 +1,8 @@
 """What goes into a store, what comes out, and how it fails."""
 
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct, field
 
 from flowkit.values import FlowError, Problem, RunError
 
@@ -49,8 +50,7 @@ class Archive(NamedTuple):
     """Ids of the dead letters that move there."""
 
 
-@dataclass
-class Checkpoint:
+class Checkpoint(Struct):
     """Everything that one commit changes."""
 
     record: bytes
