@@ -230,7 +230,7 @@ def test_a_flow_that_cannot_be_split_says_why(tmp_path, caplog):
         D=Switch(cases={"odd": "counter % 2"}),
         E=Sink(path="b.jsonl"),
     ).run(workers=2)
-    assert "A runs in one process: only uncompressed JSON Lines" in caplog.messages[0]
+    assert "A runs in one process: only local, uncompressed JSON" in caplog.messages[0]
     assert "C runs in one process: its branches meet again at E" in caplog.messages[1]
 
 
