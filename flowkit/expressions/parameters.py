@@ -68,7 +68,8 @@ def _declared(function: Callable[..., Any]) -> list[Parameter]:
     try:
         declared = list(inspect.signature(function).parameters.values())
     except ValueError:  # some built-in functions say only in their docstring, as `time.time` does
-        takes_nothing = re.match(r"\w+\(\) ->", function.__doc__ or "")
+        spelling = "" if inspect.isclass(function) else function.__doc__  # `dict` lists several
+        takes_nothing = re.match(r"\w+\(\) ->", spelling or "")
         return [] if takes_nothing else [Parameter("event", Parameter.POSITIONAL_ONLY)]
     if inspect.isbuiltin(function) and declared and declared[0].default is not Parameter.empty:
         return []  # an option, such as the zone of `datetime.now`, is no place for an event
