@@ -80,6 +80,18 @@ def filter_map_2(setup: Setup) -> str:
     return _filter_and_map(setup, cores=2)
 
 
+def parquet(setup: Setup) -> str:
+    import polars
+
+    count, log = setup.size(1_000_000), setup.scratch / "web_log.parquet"
+    polars.DataFrame(inputs.web_log(count)).write_parquet(log)
+    entrants = [
+        run_flow("filter_map.json", INPUT=log),
+        peer("pyarrow and orjson loop", "filter_map_pyarrow.py", log),
+    ]
+    return setup.race(f"Filter and map {count:,} web-log events from Parquet", entrants)
+
+
 def window(setup: Setup) -> str:
     count = setup.size(2_000_000)
     readings = inputs.write_lines(setup.scratch / "readings.jsonl", inputs.readings(count))
@@ -122,4 +134,4 @@ def cold_start(setup: Setup) -> str:
     return table("Start, look at one stored schedule, and exit, 1 core", entrants)
 
 
-RACES = [seconds, office_hours, filter_map, filter_map_2, window, lateness, cold_start]
+RACES = [seconds, office_hours, filter_map, filter_map_2, parquet, window, lateness, cold_start]

@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from flowkit import RunError
+from flowkit import RunError, Unit
 from flowkit.testing import Bench
 from flowkit_units import Barrier, Delay, Function, Map, Scheduler, Sink, Source, Split
 from flowkit_units.files.writing import whole_files
@@ -159,6 +159,19 @@ def test_a_dry_run_writes_nothing(tmp_path, lake, capsys):
     )
     flow.run(dry_run=True)
     assert (lake.names(), "a.parquet" in capsys.readouterr().out) == ([], True)
+
+
+class Crash(Unit):
+    def on_in(self, event):
+        raise RunError("broken")
+
+
+def test_a_run_without_state_writes_its_rows_when_it_fails(tmp_path, lake):
+    units = {"In": Batches(batches=[numbered(0, 20_000)]), "Out": Sink(path=lake / "a.parquet")}
+    flow = flow_in(tmp_path, "In -> Out", "In -> Crash", **units, Crash=Crash())
+    with pytest.raises(RunError, match="broken"):
+        flow.run()
+    assert lake.rows() == numbered(0, 20_000)
 
 
 def test_a_folder_that_cannot_be_made_stops_the_run(tmp_path):
