@@ -9,6 +9,7 @@ class Canvas:
         self.form = page.get_by_role("complementary", name="Settings")
         self.dialog = page.get_by_role("dialog")
         self.panel = page.get_by_role("tabpanel")
+        self.toast = page.locator(".toast")
         self.phase = page.get_by_role("status", name="Run")
 
     def unit(self, name):
@@ -45,6 +46,16 @@ class Canvas:
 
     def select(self, name, **how):
         self.unit(name).locator("strong").click(**how)
+
+    def select_by_dragging_over_all(self):
+        pane, mouse = self.page.locator(".react-flow__pane").bounding_box(), self.page.mouse
+        mouse.move(pane["x"] + 5, pane["y"] + 5)
+        self.page.keyboard.down("Shift")
+        self.page.locator(".react-flow__pane.selection").wait_for()
+        mouse.down()
+        mouse.move(pane["x"] + pane["width"] - 45, pane["y"] + pane["height"] - 45, steps=4)
+        mouse.up()
+        self.page.keyboard.up("Shift")
 
     def open_form(self, name):
         self.unit(name).locator("strong").dblclick()

@@ -29,6 +29,7 @@ import { useLive } from "../state/live";
 import { show, useUi, watch } from "../state/ui";
 import { edgesOf, nodesOf, type UnitNode } from "./elements";
 import { LinkLine } from "./LinkLine";
+import { Trail } from "./Trail";
 import { UnitBox } from "./UnitBox";
 import { MIN_ZOOM, useCanvas, useWantedSelection } from "./useCanvas";
 
@@ -61,6 +62,9 @@ function followClick(_: unknown, node: UnitNode) {
 function watchIfCount({ target }: MouseEvent, { source, sourceHandle }: Edge) {
   if ((target as Element).closest(".count")) watch(`${source}.${sourceHandle}`);
 }
+
+/** Otherwise a Shift-drag would extend it, and Ctrl-C would copy that text and not the units. */
+const dropTextSelection = () => getSelection()?.removeAllRanges();
 
 export function Canvas() {
   const { nodes, edges, onNodesChange, setEdges } = useElements();
@@ -104,6 +108,7 @@ export function Canvas() {
       onDragOver={acceptUnit}
       onDrop={acceptUnit}
       onKeyDown={openOnEnter}
+      onPointerDownCapture={dropTextSelection}
       forceColorMode={theme}
       deleteKeyCode={null}
       multiSelectionKeyCode={ADDS_TO_SELECTION}
@@ -120,6 +125,7 @@ export function Canvas() {
           <Maximize />
         </ControlButton>
       </Controls>
+      <Trail />
       {many && <MiniMap pannable zoomable />}
       {nodes.length === 0 && <Welcome />}
     </ReactFlow>

@@ -1,14 +1,14 @@
 import { Handle, type NodeProps, Position, useUpdateNodeInternals } from "@xyflow/react";
-import { CircleAlert, Play, TriangleAlert } from "lucide-react";
+import { CircleAlert, TriangleAlert } from "lucide-react";
 import { memo, useEffect, useRef } from "react";
 import { useShallow } from "zustand/react/shallow";
 import { spellEndpoint } from "../flow/links";
-import { Button } from "../shell/Button";
-import { alertInput, current, portsIn, typeNamed, useDocument } from "../state/document";
-import { press, statusOf, useLive } from "../state/live";
+import { badgeOf, current, portsIn, typeNamed, useDocument } from "../state/document";
+import { statusOf, useLive } from "../state/live";
 import { ownerOf, severityOf, useProblems } from "../state/problems";
 import { notify, useUi, watch } from "../state/ui";
 import type { UnitNode } from "./elements";
+import { UnitAction } from "./UnitAction";
 import { UnitIcon } from "./UnitIcon";
 import { UnitState } from "./UnitState";
 
@@ -36,15 +36,7 @@ function Box({ id, data }: NodeProps<UnitNode>) {
             <Alert size={16} aria-label={severity === "bad" ? "Has problems" : "Has warnings"} />
           </span>
         )}
-        {type === "Tick" && (
-          <Button
-            icon={Play}
-            label={`Fire ${id}`}
-            className="fire nodrag"
-            onClick={() => press(id)}
-            onDoubleClick={(event) => event.stopPropagation()}
-          />
-        )}
+        <UnitAction unit={id} type={type} />
       </header>
       <p className="caption clip" title={caption}>
         {caption}
@@ -98,7 +90,7 @@ function Port({ unit, side, port }: { unit: string; side: "inputs" | "outputs"; 
   const output = side === "outputs";
   const missing = useDocument((state) => portsIn(state)(unit)?.[side].includes(port) === false);
   const watched = useUi((ui) => output && ui.tab === "events" && ui.watched === name);
-  const alerted = useDocument((state) => !output && alertInput(state) === name);
+  const badge = useDocument(useShallow((state) => badgeOf(state, side, name)));
   const showEvents = () => (output ? watch(name) : watchInput(name));
   return (
     <li className={`${missing ? "missing" : ""} ${watched ? "watched" : ""}`} data-port={port}>
@@ -117,9 +109,9 @@ function Port({ unit, side, port }: { unit: string; side: "inputs" | "outputs"; 
         position={output ? Position.Right : Position.Left}
         onClick={showEvents}
       />
-      {alerted && (
-        <span className="badge bad" title="Gets a copy of each dead letter">
-          on_error
+      {badge && (
+        <span className={`badge ${badge.tone}`} title={badge.title}>
+          {badge.label}
         </span>
       )}
     </li>

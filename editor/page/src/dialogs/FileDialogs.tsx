@@ -3,7 +3,7 @@ import { useEffect, useState } from "react";
 import { ask } from "../api";
 import { Button } from "../shell/Button";
 import { current } from "../state/document";
-import { type Folder, leave, open, save, saveAs } from "../state/files";
+import { create, type Folder, leave, open, save, saveAs } from "../state/files";
 import { closeDialog, complain, show } from "../state/ui";
 import { Modal } from "./Modal";
 
@@ -16,7 +16,7 @@ function useFolder() {
 const fileIn = (fields: FormData) =>
   String(fields.get("file"))
     .trim()
-    .replace(/(\.json)?$/, ".json");
+    .replace(/(?<!\.jsonc?)$/i, ".json");
 
 function FileName({ label, suggestion }: { label: string; suggestion: string }) {
   return (
@@ -35,7 +35,7 @@ export function OpenDialog() {
   return (
     <Modal
       title="Flows"
-      onSubmit={async (fields) => leave(() => open(fileIn(fields)))}
+      onSubmit={(fields) => create(fileIn(fields))}
       actions={
         <>
           <Button onClick={askWhereToSave}>Save a copy…</Button>
@@ -86,13 +86,13 @@ export function SaveAsDialog() {
 }
 
 export function ChangedDialog() {
-  const { file } = current();
+  const { file, trail } = current();
   return (
     <Modal
       title={`${file} changed on disk`}
       actions={
         <>
-          <Button look="danger" onClick={() => open(file).catch(complain)}>
+          <Button look="danger" onClick={() => open(file, trail).catch(complain)}>
             Reload and drop my edits
           </Button>
           <Button look="primary" onClick={askWhereToSave}>

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { draw } from "./diagram";
-import { excerpt, merge, place, removeHops, removeUnits, renameUnit } from "./edits";
+import { excerpt, merge, place, removeHops, removeUnits } from "./edits";
 import { readFlow } from "./flow";
 import { hopsOf, type PortsOf, spellHop } from "./links";
 
@@ -38,15 +38,6 @@ test("a deleted unit takes its links, place and on_error with it", () => {
   });
 });
 
-test("renaming reaches every mention, and no event's data", () => {
-  const spelt = (name: string) =>
-    `{"units": {"${name}": {"x": "A"}, "AB": {}}, "links": ["${name}.out->AB  -> ${name}"],
-      "inputs": {"A": ["${name}", "AB"]}, "outputs": {"out": "${name}.error"}, // A
-      "on_error": "${name}.in", "layout": {"${name}": [0, 0]}, "tests": [{"name": "A",
-      "stubs": {"${name}": {"A": 1}, "${name}/A": {}}, "steps": [{"expect": {"${name}.out": [{"A": "A.out"}]}}]}]}`;
-  expect(renameUnit(spelt("A"), "A", "Go")).toBe(spelt("Go"));
-});
-
 test("a pasted copy gets free names, and only the links within it", () => {
   const flow = readFlow(flowOf(["A -> AB -> Z"]));
   const points = new Map(["A", "AB"].map((name) => [name, { x: 0, y: 0 }]));
@@ -58,7 +49,7 @@ test("a pasted copy gets free names, and only the links within it", () => {
 test("moving a unit rewrites only its place, and is no edit to apply", () => {
   const text = flowOf([], { layout: { A: [1.5, 2], Z: [3, 4] } });
   const points = new Map([...readFlow(text).layout, ["Z", { x: 9, y: 9 }]]);
-  expect(place(text, points)).toBe(text.replace("[3,4]", "[9, 9]"));
+  expect(place(text, points)).toBe(text.replace("[3,4]", "[9,9]"));
   expect(readFlow(place(flowOf([]), points)).essence).toBe(readFlow(flowOf([])).essence);
 });
 

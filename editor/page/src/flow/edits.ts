@@ -11,19 +11,24 @@ import {
   spellHop,
   withoutHops,
 } from "./links";
+import { variablesIn } from "./renaming";
 
 export function place(text: string, points: Map<string, Point>): string {
-  const { layout } = readFlow(text);
+  const { layout, tree } = readFlow(text);
   const moved = [...points].filter(([name, { x, y }]) => {
     const old = layout.get(name);
     return old?.x !== x || old.y !== y;
   });
-  const spell = ({ x, y }: Point) => `[${Math.round(x)}, ${Math.round(y)}]`;
-  return json.setMembers(
-    text,
-    ["layout"],
-    moved.map(([name, point]) => [name, spell(point)]),
-  );
+  const written = new Map(json.members(json.find(tree, ["layout"])));
+  function spell([name, { x, y }]: [string, Point]): json.Member {
+    const node = layout.has(name) && written.get(name);
+    const old = node ? json.source(text, node) : "[0, 0]";
+    return [
+      name,
+      json.setValue(json.setValue(old, [0], `${Math.round(x)}`), [1], `${Math.round(y)}`),
+    ];
+  }
+  return json.setMembers(text, ["layout"], moved.map(spell));
 }
 
 export const addLinks = (text: string, links: string[]) =>
@@ -47,52 +52,44 @@ export function removeUnits(text: string, names: Set<string>, portsOf: PortsOf):
   return alert && names.has(readEndpoint(alert).unit) ? json.remove(now, ["on_error"]) : now;
 }
 
-export function renameUnit(text: string, old: string, name: string): string {
-  const rename = (stop: string) =>
-    stop.split(/[./]/)[0] === old ? name + stop.slice(old.length) : stop;
-  let now = json.renameKey(json.renameKey(text, ["units", old], name), ["layout", old], name);
-  for (const section of ["links", "on_error"]) {
-    now = json.mapStrings(now, [section], (link) => mapStops(link, rename));
-  }
-  for (const section of ["inputs", "outputs"]) {
-    now = json.mapStrings(now, [section], (port, node) => (isKey(node) ? port : rename(port)));
-  }
-  return json.mapStrings(now, ["tests"], (key, node) => (namesUnit(node) ? rename(key) : key));
-}
-
-const isKey = (node: json.Node) =>
-  node.parent?.type === "property" && node.parent.children?.[0] === node;
-
-/** Whether a string of a flow's tests is a key of one of the sections that name units. */
-function namesUnit(node: json.Node): boolean {
-  const section = json.textOf(node.parent?.parent?.parent?.children?.[0]);
-  return isKey(node) && ["send", "expect", "calls", "stubs"].includes(section ?? "");
-}
-
-/** Some units and the links among them, as a flow of their own. */
-export function excerpt(flow: Flow, points: Map<string, Point>, portsOf: PortsOf): string {
-  const units = json
-    .members(json.find(flow.tree, ["units"]))
-    .filter(([name]) => points.has(name))
+/** The members of a top-level object, as they are written. */
+const sectionOf = (flow: Flow, key: string) =>
+  json
+    .members(json.find(flow.tree, [key]))
     .map(([name, node]): json.Member => [name, json.source(flow.text, node)]);
+
+/** Give a flow the variables that some units use and that it lacks, as another flow has them. */
+function withVariables(text: string, units: json.Member[], from: Flow): string {
+  const used = new Set(units.flatMap(([, unit]) => variablesIn(unit)));
+  const tree = json.parse(text);
+  const missing = sectionOf(from, "variables").filter(
+    ([name]) => used.has(name) && !json.find(tree, ["variables", name]),
+  );
+  return json.setMembers(text, ["variables"], missing);
+}
+
+/** Some units, their variables and the links among them, as a flow of their own. */
+export function excerpt(flow: Flow, points: Map<string, Point>, portsOf: PortsOf): string {
+  const units = sectionOf(flow, "units").filter(([name]) => points.has(name));
   const links = flow.links
     .flatMap((link) => hopsOf(link, portsOf))
     .filter((hop) => points.has(hop.source.unit) && points.has(hop.target.unit));
   const text = json.setMembers('{\n  "units": {}\n}\n', ["units"], units);
-  return place(addLinks(text, links.map(spellHop)), points);
+  return place(addLinks(withVariables(text, units, flow), links.map(spellHop)), points);
 }
 
-/** Add another flow's units and links, under names that are free. */
+/** Add another flow's units, links and variables. The units get names that are free. */
 export function merge(flow: Flow, other: Flow) {
   const taken = new Set(flow.units.keys());
   const names = new Map<string, string>();
-  const units = json.members(json.find(other.tree, ["units"])).map(([old, node]): json.Member => {
+  const units = sectionOf(other, "units").map(([old, unit]): json.Member => {
     const name = freeName(old, taken);
     taken.add(name);
     names.set(old, name);
-    return [name, json.source(other.text, node)];
+    return [name, unit];
   });
   const rename = (stop: string) => stop.replace(/^[^.]*/, (unit) => names.get(unit) ?? unit);
   const links = other.links.map((link) => mapStops(link, rename));
-  return { text: addLinks(json.setMembers(flow.text, ["units"], units), links), names };
+  const text = withVariables(json.setMembers(flow.text, ["units"], units), units, other);
+  return { text: addLinks(text, links), names };
 }

@@ -26,6 +26,21 @@ export interface Flow {
 
 export const UNIT_NAME = /^[A-Za-z][A-Za-z0-9_]*$/;
 
+/** As in flowkit/model/includes.py. */
+export const isPart = (type: string) => /[/\\]|\.jsonc?$/i.test(type);
+
+/** The path of a part from the editor's folder, or nothing if it lies outside. */
+export function partFile(flowFile: string, type: string): string | undefined {
+  if (/^([/\\]|\w:)/.test(type)) return;
+  const steps = flowFile.split("/").slice(0, -1);
+  for (const step of type.split(/[/\\]+/)) {
+    if (step === ".." && steps.length === 0) return;
+    if (step === "..") steps.pop();
+    else if (step !== ".") steps.push(step);
+  }
+  return steps.join("/");
+}
+
 /** What a new unit of this type is called: "Sink", or "Notify" for "./parts/notify.json". */
 export function usualName(type: string): string {
   const word = /[A-Za-z]\w*$/.exec(type.replace(/\.jsonc?$/i, ""))?.[0] ?? "Unit";

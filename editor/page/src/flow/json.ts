@@ -1,6 +1,12 @@
 /** Reads and edits JSON as text, so that whatever is not edited keeps its bytes. */
 
-import { findNodeAtLocation, type Node, type ParseError, parseTree } from "jsonc-parser";
+import {
+  findNodeAtLocation,
+  getNodePath,
+  type Node,
+  type ParseError,
+  parseTree,
+} from "jsonc-parser";
 import { type Margins, marginsOf, Writer } from "./comments";
 
 export type { Node };
@@ -18,6 +24,16 @@ export function parse(text: string): Node | undefined {
 }
 
 export const find = (tree: Node | undefined, path: Path) => tree && findNodeAtLocation(tree, path);
+
+/** A key has the path of its value. */
+export const pathOf = (node: Node): Path => getNodePath(node);
+
+export const isKey = (node: Node) =>
+  node.parent?.type === "property" && node.parent.children?.[0] === node;
+
+/** The strings in a value, keys too. */
+export const stringsIn = (node: Node | undefined): Node[] =>
+  node?.type === "string" ? [node] : (node?.children ?? []).flatMap(stringsIn);
 
 export const source = (text: string, node: Node) =>
   text.slice(node.offset, node.offset + node.length);
@@ -174,10 +190,7 @@ export function mapStrings(
   path: Path,
   change: (value: string, node: Node) => string,
 ): string {
-  const strings = (node: Node): Node[] =>
-    node.type === "string" ? [node] : (node.children ?? []).flatMap(strings);
-  const root = find(parse(text), path);
-  return (root ? strings(root) : []).reduceRight((now, node) => {
+  return stringsIn(find(parse(text), path)).reduceRight((now, node) => {
     const value = change(node.value, node);
     return value === node.value ? now : splice(now, node, quote(value));
   }, text);

@@ -9,6 +9,11 @@ export const GRID = 10;
 const GAP = 40;
 const USUAL_HEIGHT = 166;
 
+interface Placed {
+  ports: Map<string, Ports>;
+  points: Map<string, Point>;
+}
+
 /** Mirrors the sizes in canvas.css. */
 export const unitHeight = ({ inputs, outputs }: Ports) =>
   78 + 22 * Math.max(inputs.length, outputs.length, 1);
@@ -61,6 +66,24 @@ export function completeLayout(units: Map<string, Ports>, hops: Hop[], known: Ma
   const top = placed.size ? y + height + GAP : 0;
   const all = rest.size ? new Map([...placed, ...arrange(rest, hops, top)]) : placed;
   return new Map([...units.keys()].map((name) => [name, all.get(name) as Point]));
+}
+
+/** Move a group of units, as one, to the first place from `wanted` downwards where it covers none. */
+export function onFreeGround(group: Placed, wanted: Point, others: Placed): Map<string, Point> {
+  const boxesOf = ({ ports, points }: Placed) =>
+    [...points].map(([name, at]) => ({ ...at, height: unitHeight(ports.get(name) as Ports) }));
+  const [moving, taken] = [boxesOf(group), boxesOf(others)];
+  const corner = boundsOf(group.ports, group.points);
+  const by = snap({ x: wanted.x - corner.x, y: wanted.y - corner.y });
+  const covers = ({ x, y, height }: Point & { height: number }) =>
+    taken.some(
+      (other) =>
+        Math.abs(other.x - x - by.x) < UNIT_WIDTH + GAP &&
+        y + by.y < other.y + other.height + GAP &&
+        other.y < y + by.y + height + GAP,
+    );
+  while (moving.some(covers)) by.y += GAP;
+  return new Map([...group.points].map(([name, { x, y }]) => [name, { x: x + by.x, y: y + by.y }]));
 }
 
 /** The first spot, from the wanted one rightwards, that no unit covers. */

@@ -43,10 +43,16 @@ export const inputOf = ({ unit, port }: Endpoint, portsOf: PortsOf): Endpoint =>
   port: (port !== "in" && port) || portsOf(unit)?.inputs[0] || "in",
 });
 
-function resolve({ source, target }: Hop, portsOf: PortsOf): Hop {
-  const output = source.port || portsOf(source.unit)?.outputs[0] || "out";
-  return { source: { ...source, port: output }, target: inputOf(target, portsOf) };
-}
+/** No port stands for a unit's first output. */
+export const outputOf = ({ unit, port }: Endpoint, portsOf: PortsOf): Endpoint => ({
+  unit,
+  port: port || portsOf(unit)?.outputs[0] || "out",
+});
+
+const resolve = ({ source, target }: Hop, portsOf: PortsOf): Hop => ({
+  source: outputOf(source, portsOf),
+  target: inputOf(target, portsOf),
+});
 
 export const hopsOf = (link: string, portsOf: PortsOf) =>
   writtenHops(link, portsOf).map((hop) => resolve(hop, portsOf));

@@ -13,10 +13,12 @@ const PRESETS = {
 };
 
 /** A unit's schedule in English, with its next times. Its problems show on the settings. */
-export function CronHelper({ unit }: { unit: string }) {
+export function CronHelper({ unit, presets }: { unit: string; presets?: boolean }) {
   const checked = useDocument((state) => state.checked);
   const blank = useDocument(({ flow }) =>
-    ["cron", "schedules"].every((setting) => !find(flow.tree, ["units", unit, setting])),
+    ["cron", "schedules", "cron_field"].every(
+      (setting) => !find(flow.tree, ["units", unit, setting]),
+    ),
   );
   const [timetable, setTimetable] = useState<Timetable | null>(null);
 
@@ -34,7 +36,7 @@ export function CronHelper({ unit }: { unit: string }) {
     };
   }, [unit, checked]);
 
-  if (blank) return <Presets unit={unit} />;
+  if (blank && presets) return <Presets unit={unit} />;
   if (!timetable) return null;
   const alreadyShown = (warning: string) =>
     checked.problems.some(({ where, message }) => where.startsWith(unit) && message === warning);
@@ -62,8 +64,10 @@ export function CronHelper({ unit }: { unit: string }) {
 }
 
 function Presets({ unit }: { unit: string }) {
-  const choose = (cron: string) =>
+  function choose(cron: string) {
     edit((text) => setValue(text, ["units", unit, "cron"], quote(cron)));
+    document.getElementById(`${unit}.cron`)?.focus();
+  }
   return (
     <div className="presets">
       {Object.entries(PRESETS).map(([name, cron]) => (

@@ -1,4 +1,5 @@
 import { X } from "lucide-react";
+import { find } from "../flow/json";
 import { Button } from "../shell/Button";
 import { useDocument } from "../state/document";
 import { show, useUi } from "../state/ui";
@@ -24,7 +25,11 @@ export function Inspector() {
   if (!side || !exists) return null;
   return (
     <aside className="inspector" aria-label="Settings">
-      {side === "flow" ? <FlowForm /> : <UnitForm key={side.unit} unit={side.unit} />}
+      {side === "flow" ? (
+        <FlowForm />
+      ) : (
+        <UnitForm key={side.openedAs ?? side.unit} unit={side.unit} />
+      )}
       {ZONES}
       <datalist id="unit-suggestions">
         {catalog.map(({ type }) => (
@@ -35,17 +40,34 @@ export function Inspector() {
   );
 }
 
+const portsOfPart = (description: string): Schema => ({
+  type: "object",
+  additionalProperties: { type: ["string", "array"], items: { type: "string" } },
+  description,
+});
+
 function FlowForm() {
+  const isPart = useDocument(
+    ({ flow, trail }) =>
+      trail.length > 0 || ["inputs", "outputs"].some((key) => find(flow.tree, [key])),
+  );
+  const ofFlow = {
+    name: { type: "string", description: "State is kept under it. By default, the file's name." },
+    on_error: { enum: useAllInputs(), description: "This input gets a copy of each dead letter." },
+  };
+  const ofPart = {
+    inputs: portsOfPart("Each input of the part, and the `Unit.port` that it leads to."),
+    outputs: portsOfPart("Each output of the part, and the `Unit.port` that it comes from."),
+  };
   const properties: Record<string, Schema> = {
     variables: {
       type: "object",
       description:
-        "Use one in any setting as `#{NAME}`. Keep secrets out of the file: write `#{env:NAME}` " +
-        "in the setting, and set NAME in the editor's environment.",
+        "Use one in any setting as `#{NAME}`. Keep a secret out of the file: give it the value " +
+        "`#{env:NAME}`, and set NAME in the editor's environment. `#{env:NAME:-text}` has a default.",
     },
-    name: { type: "string", description: "State is kept under it. By default, the file's name." },
     description: { type: "string" },
-    on_error: { enum: useAllInputs(), description: "This input gets a copy of each dead letter." },
+    ...(isPart ? ofPart : ofFlow),
   };
   return (
     <>

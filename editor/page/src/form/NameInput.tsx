@@ -8,13 +8,18 @@ interface Props {
   onRename: (name: string) => void;
 }
 
-/** A name takes effect on Enter, on saving or on leaving the box, since other things refer to it. */
+/**
+ * A name takes effect on Enter, on saving or on leaving the box, since other things refer to it.
+ * One that is refused stays in the box, with the reason, until it is mended or the form is closed.
+ */
 export function NameInput({ name, label, objection, onRename }: Props) {
-  const [draft, setDraft] = useState<string>();
-  const typed = draft?.trim() ?? name;
-  const wrong = typed !== name && objection(typed);
+  const [draft, setDraft] = useState<{ typed: string; replaces: string }>();
+  const value = draft?.replaces === name ? draft.typed : name;
+  const wanted = value === name ? name : value.trim();
+  const wrong = wanted !== name && objection(wanted);
   function finish() {
-    if (typed !== name && !wrong) onRename(typed);
+    if (wrong) return;
+    if (wanted !== name) onRename(wanted);
     setDraft(undefined);
   }
   return (
@@ -23,8 +28,8 @@ export function NameInput({ name, label, objection, onRename }: Props) {
         aria-label={label}
         aria-invalid={Boolean(wrong)}
         spellCheck={false}
-        value={draft ?? name}
-        onChange={(event) => setDraft(event.target.value)}
+        value={value}
+        onChange={(event) => setDraft({ typed: event.target.value, replaces: name })}
         onBlur={finish}
         onKeyDown={({ key, ctrlKey, metaKey }) =>
           (key === "Enter" || (key === "s" && (ctrlKey || metaKey))) && finish()

@@ -1,5 +1,6 @@
 import { Eye, X } from "lucide-react";
-import { readEndpoint, spellEndpoint } from "../flow/links";
+import { useRef, useState } from "react";
+import { type Endpoint, readEndpoint, spellEndpoint } from "../flow/links";
 import { Button } from "../shell/Button";
 import { useDocument } from "../state/document";
 import { erase, link } from "../state/drawing";
@@ -10,10 +11,43 @@ export function useAllInputs(): string[] {
   return [...ports].flatMap(([unit, { inputs }]) => inputs.map((port) => `${unit}.${port}`));
 }
 
+/** Each arrow key or letter changes a closed list's choice, so one made by keys waits for Enter. */
+function LinkTo({ source }: { source: Endpoint }) {
+  const inputs = useAllInputs();
+  const [chosen, setChosen] = useState("");
+  const byKeys = useRef(false);
+  function confirm(input: string) {
+    if (input) link({ source, target: readEndpoint(input) });
+    setChosen("");
+  }
+  return (
+    <>
+      <select
+        aria-label={`Link ${spellEndpoint(source)} to`}
+        className={chosen ? "" : "unset"}
+        value={chosen}
+        onPointerDown={() => (byKeys.current = false)}
+        onKeyDown={(event) => {
+          byKeys.current = true;
+          if (event.key !== "Enter" || !chosen) return;
+          event.preventDefault();
+          confirm(chosen);
+        }}
+        onChange={({ target }) => (byKeys.current ? setChosen : confirm)(target.value)}
+      >
+        <option value="">Link to…</option>
+        {inputs.map((input) => (
+          <option key={input}>{input}</option>
+        ))}
+      </select>
+      {chosen && <Button onClick={() => confirm(chosen)}>Link</Button>}
+    </>
+  );
+}
+
 /** A unit's links, for those who would rather not drag. */
 export function Outputs({ unit }: { unit: string }) {
   const { ports, hops } = useDocument((state) => state.diagram);
-  const inputs = useAllInputs();
   return ports.get(unit)?.outputs.map((port) => {
     const name = `${unit}.${port}`;
     const links = [...hops].filter(([, hop]) => spellEndpoint(hop.source) === name);
@@ -27,19 +61,7 @@ export function Outputs({ unit }: { unit: string }) {
               <Button icon={X} label={`Remove ${id}`} onClick={() => erase([], [id])} />
             </span>
           ))}
-          <select
-            aria-label={`Link ${name} to`}
-            className="unset"
-            value=""
-            onChange={({ target }) =>
-              link({ source: { unit, port }, target: readEndpoint(target.value) })
-            }
-          >
-            <option value="">Link to…</option>
-            {inputs.map((input) => (
-              <option key={input}>{input}</option>
-            ))}
-          </select>
+          <LinkTo source={{ unit, port }} />
         </div>
         <Button icon={Eye} label={`Watch ${name}`} onClick={() => watch(name)} />
       </div>

@@ -1,5 +1,5 @@
-import { useState } from "react";
-import { find, members, type Path, quote, remove, setValue, source } from "../flow/json";
+import { useRef, useState } from "react";
+import { find, members, type Path, parse, quote, remove, setValue, source } from "../flow/json";
 import { edit, useDocument } from "../state/document";
 import { whereOf } from "../state/problems";
 import type { Scalar } from "./schema";
@@ -20,7 +20,9 @@ const EXAMPLES: Record<string, string> = {
   aggregate: "e.g. count(), sum(bytes)",
   template: "may hold {{ expression }}",
   function: "module:name",
+  file: "a path, e.g. orders.sql",
 };
+const SECRET = /(^|_)(secret|token|password)$/;
 
 /** The JSON at a path, and a way to change it. */
 function useJson({ path, optional }: Place) {
@@ -28,9 +30,26 @@ function useJson({ path, optional }: Place) {
     const node = find(flow.tree, path);
     return node && source(flow.text, node);
   });
-  const clear = (text: string) => (optional ? remove(text, path) : setValue(text, path, '""'));
+  // A setting that is emptied and typed again goes back to its place, beside its comments.
+  const emptied = useRef<{ before: string; after: string }>(null);
+  const owner = path.slice(0, -1);
+  function ownerIn(text: string) {
+    const node = find(parse(text), owner);
+    return node ? source(text, node) : "";
+  }
+  function clear(text: string) {
+    if (!optional) return setValue(text, path, '""');
+    const without = remove(text, path);
+    emptied.current = { before: ownerIn(text), after: ownerIn(without) };
+    return without;
+  }
+  function set(text: string, value: string) {
+    const last = emptied.current;
+    const restored = last?.after === ownerIn(text) ? setValue(text, owner, last.before) : text;
+    return setValue(restored, path, value);
+  }
   const write = (value: string) =>
-    edit((text) => (value ? setValue(text, path, value) : clear(text)), whereOf(path));
+    edit((text) => (value ? set(text, value) : clear(text)), whereOf(path));
   return [json, write] as const;
 }
 
@@ -52,11 +71,12 @@ function TextBox({ shape, ...place }: Place & { shape: Scalar }) {
   const stored = json === '""' && place.optional ? json : toTyped(json ?? "", shape);
   const value = draft && draft.json === json ? draft.typed : stored;
   const where = whereOf(place.path);
-  const example = EXAMPLES[shape.kind ?? ""];
+  const name = String(place.path.at(-1));
+  const example = SECRET.test(name) ? "e.g. #{env:NAME}" : EXAMPLES[shape.kind ?? ""];
   const common = {
     id: where,
     "aria-label": where,
-    className: place.path.at(-1) === "description" ? "" : "code",
+    className: name === "description" ? "" : "code",
     placeholder: spellDefault(place.fallback) || example,
     spellCheck: false,
     value,
@@ -66,6 +86,18 @@ function TextBox({ shape, ...place }: Place & { shape: Scalar }) {
       write(written);
     },
   };
+  if (shape.suggestions?.length) {
+    return (
+      <>
+        <input {...common} list={`${where} suggestions`} />
+        <datalist id={`${where} suggestions`}>
+          {shape.suggestions.map(String).map((each) => (
+            <option key={each} value={each} />
+          ))}
+        </datalist>
+      </>
+    );
+  }
   const oneLine = shape.kind && !["template", "expression"].includes(shape.kind);
   if (oneLine) return <input {...common} list={`${shape.kind}-suggestions`} />;
   return (

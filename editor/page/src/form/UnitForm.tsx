@@ -1,10 +1,11 @@
 import { Check, Trash2, X } from "lucide-react";
 import { useEffect, useRef, useState } from "react";
 import type { UnitType } from "../api";
+import { UnitAction } from "../canvas/UnitAction";
 import { UnitIcon } from "../canvas/UnitIcon";
 import { useCanvas } from "../canvas/useCanvas";
 import { UNIT_NAME } from "../flow/flow";
-import { find, remove } from "../flow/json";
+import { find, members, remove } from "../flow/json";
 import { Button } from "../shell/Button";
 import { current, edit, typeNamed, useDocument } from "../state/document";
 import { erase, rename } from "../state/drawing";
@@ -40,6 +41,8 @@ export function UnitForm({ unit }: { unit: string }) {
 
   // The box stays once the type is known, or the cursor would be lost in the middle of a word.
   const [asksForType] = useState(!described);
+  // What was set when the form opened comes first. The order then holds, so no box jumps away.
+  const [written] = useState(() => members(node).map(([name]) => name));
   const { type: _, description, ...own } = described?.schema.properties ?? {};
   const properties: Record<string, Schema> = {
     ...((asksForType || !described) && { type: TYPE }),
@@ -51,7 +54,10 @@ export function UnitForm({ unit }: { unit: string }) {
     ["units", unit],
     parts.filter((part) => part !== "type" || "type" in properties),
   );
-  const helper = { [find(node, ["schedules"]) ? "schedules" : "cron"]: <CronHelper unit={unit} /> };
+  const helpers = {
+    [find(node, ["schedules"]) ? "schedules" : "cron"]: <CronHelper unit={unit} presets />,
+    every: <CronHelper unit={unit} />,
+  };
   return (
     <>
       <header>
@@ -62,6 +68,7 @@ export function UnitForm({ unit }: { unit: string }) {
           objection={objection}
           onRename={(name) => rename(unit, name)}
         />
+        <UnitAction unit={unit} type={type} inForm />
         <Button icon={Trash2} label="Delete unit" onClick={() => erase([unit], [])} />
         <Button icon={X} label="Close" onClick={closeForm} />
       </header>
@@ -81,8 +88,9 @@ export function UnitForm({ unit }: { unit: string }) {
           path={["units", unit]}
           properties={properties}
           required={described?.schema.required ?? ["type"]}
+          early={written}
           others={["type", TODO]}
-          below={helper}
+          below={helpers}
         />
         <h3>Outputs</h3>
         <Outputs unit={unit} />

@@ -1,19 +1,31 @@
 /** The editor for any value that a schema describes. It calls itself for what is nested. */
 
-import { Plus, X } from "lucide-react";
+import { FileText, Plus, X } from "lucide-react";
 import { type ReactNode, useState } from "react";
 import { hasComments } from "../flow/comments";
 import { freeName } from "../flow/flow";
 import * as json from "../flow/json";
 import { Button } from "../shell/Button";
 import { edit, useDocument } from "../state/document";
+import { renameEntry } from "../state/drawing";
 import { severityOf, useOwnProblems, whereOf } from "../state/problems";
 import { NameInput } from "./NameInput";
 import { Notes, Prose } from "./Notes";
+import { Reshape } from "./Reshape";
 import { type Place, ScalarInput } from "./ScalarInput";
-import { blankOf, type Schema, type Shape, shapeFor, shapesOf } from "./schema";
+import {
+  blankOf,
+  FILE,
+  isProse,
+  type Scalar,
+  type Schema,
+  type Shape,
+  shapeFor,
+  shapesOf,
+} from "./schema";
 
-const FORM_NAMES = { scalar: "one value", list: "a list", map: "fields", struct: "details" };
+const PATH: Scalar = { form: "scalar", types: ["string"], kind: "file" };
+const VARIABLE_NAME = /^\w[\w.-]*$/;
 
 const useNode = (path: json.Path) => useDocument(({ flow }) => json.find(flow.tree, path));
 const blankFor = (schema: Schema) => blankOf(shapeFor(shapesOf(schema), undefined));
@@ -30,44 +42,31 @@ function removeValue(path: json.Path) {
 
 /** The keys or indexes that get an editor of their own. */
 export function partsOf(shape: Shape, node: json.Node | undefined): json.Path {
-  if (shape.form === "scalar") return [];
+  if (shape.form === "scalar" || shape.form === "file") return [];
   const declared = shape.form === "struct" ? Object.keys(shape.properties) : [];
   return [...declared, ...json.items(node).keys(), ...json.members(node).map(([key]) => key)];
 }
 
-/** A value in another shape. A lone value becomes a list's first item, and the other way round. */
-function recast(text: string, node: json.Node | undefined, shape: Shape): string {
-  if (shape.form === "list" && node?.type === "string") return `[${json.source(text, node)}]`;
-  const [first] = json.items(node);
-  return shape.form === "scalar" && first ? json.source(text, first) : blankOf(shape);
-}
-
 export function Value({ schema, ...place }: Place & { schema: Schema }) {
   const { path } = place;
-  const shapes = shapesOf(schema);
+  const own = shapesOf(schema);
   const node = useNode(path);
-  const shape = shapeFor(shapes, node);
+  const shape = shapeFor(own, node);
+  const offersFile = place.optional && own.length === 1 && own.some(isProse);
   const problems = useOwnProblems(path, partsOf(shape, node));
-  function become(other: Shape) {
-    edit((text) => {
-      const value = recast(text, node, other);
-      if (value === '""' && place.optional && other === shapes[0]) return json.remove(text, path);
-      return json.setValue(text, path, value);
-    });
-  }
   return (
     <div className={`value ${severityOf(problems)}`} data-form={shape.form}>
       {shape.form === "scalar" && <ScalarInput shape={shape} {...place} />}
+      {shape.form === "file" && (
+        <>
+          <FileText size={14} aria-label="The text of the file" />
+          <ScalarInput shape={PATH} path={[...path, "$file"]} />
+        </>
+      )}
       {shape.form === "list" && <List path={path} item={shape.item} />}
       {shape.form === "map" && <Mapping path={path} item={shape.item} />}
-      {shape.form === "struct" && <Struct path={path} {...shape} />}
-      {shapes
-        .filter((other) => other.form !== shape.form)
-        .map((other) => (
-          <button key={other.form} type="button" className="swap" onClick={() => become(other)}>
-            Write as {FORM_NAMES[other.form]}
-          </button>
-        ))}
+      {shape.form === "struct" && <Struct path={path} shape={shape} />}
+      <Reshape {...place} node={node} shape={shape} shapes={offersFile ? [...own, FILE] : own} />
       {!node && shape.form !== "struct" && <Default value={place.fallback} />}
       <Notes problems={problems} />
     </div>
@@ -88,17 +87,21 @@ interface SettingsProps {
   path: json.Path;
   properties: Record<string, Schema>;
   required?: string[];
+  /** Those that come right after the required ones. */
+  early?: string[];
   /** Keys that are shown elsewhere. */
   others?: string[];
   /** What to show below some of the settings. */
   below?: Record<string, ReactNode>;
 }
 
-export function Settings({ path, properties, required = [], others = [], below }: SettingsProps) {
+export function Settings(props: SettingsProps) {
+  const { path, properties, required = [], early = [], others = [], below } = props;
   const unknown = json
     .members(useNode(path))
     .filter(([name]) => !Object.hasOwn(properties, name) && !others.includes(name));
-  const urgency = ([name]: [string, Schema]) => Number(required.includes(name));
+  const urgency = ([name]: [string, Schema]) =>
+    required.includes(name) ? 2 : Number(early.includes(name));
   const settings = Object.entries(properties).toSorted((a, b) => urgency(b) - urgency(a));
   return (
     <>
@@ -126,21 +129,29 @@ export function Settings({ path, properties, required = [], others = [], below }
   );
 }
 
-/** One that is not set stays folded, so that it does not bury the settings after it. */
-function Struct(props: SettingsProps) {
-  const [foldable] = useState(useNode(props.path) === undefined);
-  if (!foldable) {
+/** One that is not set takes a single line, so that it does not bury the settings after it. */
+function Struct({ path, shape }: { path: json.Path; shape: Shape & { form: "struct" } }) {
+  const node = useNode(path);
+  const [foldable] = useState(!node && shape.required.length === 0);
+  const settings = <Settings path={path} {...shape} />;
+  if (foldable) {
     return (
-      <div className="nested">
-        <Settings {...props} />
-      </div>
+      <details className="nested">
+        <summary className="clip">{Object.keys(shape.properties).join(", ")}</summary>
+        {settings}
+      </details>
     );
   }
+  if (node?.type === "object") return <div className="nested">{settings}</div>;
   return (
-    <details className="nested">
-      <summary className="clip">{Object.keys(props.properties).join(", ")}</summary>
-      <Settings {...props} />
-    </details>
+    <Button
+      icon={Plus}
+      look="quiet"
+      className="add"
+      onClick={() => edit((text) => json.setValue(text, path, blankOf(shape)))}
+    >
+      Add {path.at(-1)}
+    </Button>
   );
 }
 
@@ -196,8 +207,12 @@ function List({ path, item }: Collection) {
 
 function Mapping({ path, item }: Collection) {
   const names = json.members(useNode(path)).map(([name]) => name);
-  const objection = (name: string) =>
-    name ? names.includes(name) && "That name is taken." : "It needs a name.";
+  function objection(name: string) {
+    if (!name) return "It needs a name.";
+    const unusable = whereOf(path) === "variables" && !VARIABLE_NAME.test(name);
+    if (unusable) return "Write letters, digits or underscores.";
+    return names.includes(name) && "That name is taken.";
+  }
   // Rows are told apart by position, so that renaming one keeps the cursor in it.
   return (
     <>
@@ -207,7 +222,7 @@ function Mapping({ path, item }: Collection) {
             name={name}
             label={`Name of ${whereOf([...path, name])}`}
             objection={objection}
-            onRename={(to) => edit((text) => json.renameKey(text, [...path, name], to))}
+            onRename={(to) => renameEntry(path, name, to)}
           />
         </Row>
       ))}

@@ -1,6 +1,6 @@
 /** From a setting's JSON Schema to the shapes in which a form can offer it. */
 
-import type { Node } from "../flow/json";
+import { inlineObject, type Member, members, type Node } from "../flow/json";
 
 export interface Schema {
   type?: string | string[];
@@ -20,11 +20,15 @@ export interface Scalar {
   /** The JSON types that it may have. Empty if any will do. */
   types: string[];
   kind?: string;
+  /** All that it may be. */
   choices?: unknown[];
+  /** Some of what it may be, if other text will do too. */
+  suggestions?: unknown[];
 }
 
 export type Shape =
   | Scalar
+  | { form: "file" }
   | { form: "list"; item: Schema }
   | { form: "map"; item: Schema }
   | { form: "struct"; properties: Record<string, Schema>; required: string[] };
@@ -55,6 +59,7 @@ function scalarOf(all: Schema[]): Scalar[] {
       types: anything ? [] : plain.map(({ type }) => String(type ?? "string")),
       kind: real.find((one) => one["x-kind"])?.["x-kind"],
       choices: choices.includes(null) ? undefined : choices.flat(),
+      suggestions: choices.flatMap((some) => some ?? []),
     },
   ];
 }
@@ -64,14 +69,36 @@ export function shapesOf(schema: Schema): Shape[] {
   return [...scalarOf(all), ...all.flatMap(containerOf)];
 }
 
+export const FILE: Shape = { form: "file" };
+
+export const isFile = (node: Node | undefined) =>
+  members(node).length === 1 && members(node)[0]?.[0] === "$file";
+
+/** Whether it is text that may well be long enough for a file of its own. */
+export const isProse = (shape: Shape) =>
+  shape.form === "scalar" &&
+  !shape.choices &&
+  (shape.kind ? ["template", "expression"].includes(shape.kind) : shape.types.includes("string"));
+
 export const ANYTHING: Scalar = { form: "scalar", types: [] };
 
 /** The shape that fits what is written. What fits none is edited as it stands. */
 export function shapeFor(shapes: Shape[], node: Node | undefined): Shape {
+  if (isFile(node)) return FILE;
   if (!node || (node.type === "null" && shapes[0])) return shapes[0] ?? ANYTHING;
   const forms = { array: ["list"], object: ["map", "struct"] }[node.type as string] ?? ["scalar"];
   return shapes.find(({ form }) => forms.includes(form)) ?? ANYTHING;
 }
 
-export const blankOf = ({ form }: Shape) =>
-  ({ scalar: '""', list: "[]", map: "{}", struct: "{}" })[form];
+/** The least that is written for a shape. A struct has the settings that leave no choice. */
+export function blankOf(shape: Shape): string {
+  if (shape.form !== "struct") {
+    return { scalar: '""', list: "[]", map: "{}", file: '{"$file": ""}' }[shape.form];
+  }
+  return inlineObject(
+    shape.required.flatMap((name): Member[] => {
+      const choices = shape.properties[name]?.enum;
+      return choices?.length === 1 ? [[name, JSON.stringify(choices[0])]] : [];
+    }),
+  );
+}

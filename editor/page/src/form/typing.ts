@@ -1,20 +1,15 @@
 /** Between what a person types in a box and the JSON that it stands for. */
 
 import { hasComments } from "../flow/comments";
-import { members, parse, quote } from "../flow/json";
-import type { Scalar } from "./schema";
+import { parse, quote } from "../flow/json";
+import { isFile, type Scalar } from "./schema";
 
 /** Typed text is a string, unless it is a `$file`, or the JSON of a type that the setting takes. */
 export function toJson(typed: string, { types, kind }: Scalar): string {
   const node = parse(typed);
   // A comment after the value would hide the rest of its line in the file.
   if (node?.length !== typed.trim().length) return quote(typed);
-  if (
-    members(node)
-      .map(([key]) => key)
-      .join() === "$file"
-  )
-    return typed.trim();
+  if (isFile(node)) return typed.trim();
   if (kind === "expression") return quote(typed);
   const { type } = node;
   const wanted = types.map((each) => each.replace("integer", "number"));

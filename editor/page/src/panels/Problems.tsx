@@ -1,6 +1,8 @@
 import { CircleAlert, TriangleAlert } from "lucide-react";
 import type { Problem } from "../api";
 import { useCanvas } from "../canvas/useCanvas";
+import { lineOf } from "../flow/locating";
+import { showLine } from "../shell/JsonView";
 import { current } from "../state/document";
 import { ownerOf } from "../state/problems";
 import { show } from "../state/ui";
@@ -12,7 +14,7 @@ export function Problems({ problems }: { problems: Problem[] }) {
     const owner = ownerOf(problem);
     if (current().flow.units.has(owner)) canvas.openForm(owner);
     else if (["variables", "on_error", "name"].includes(owner)) show({ side: "flow" });
-    else show({ showsJson: true });
+    else return showLine(lineOf(current().flow, problem));
     requestAnimationFrame(() => document.getElementById(problem.where)?.focus());
   }
 

@@ -1,14 +1,29 @@
+import { useRef } from "react";
 import { useCanvas } from "../canvas/useCanvas";
 import { redo, undo } from "../state/document";
-import { copy, paste } from "../state/drawing";
+import { copy } from "../state/drawing";
 import { save } from "../state/files";
 import { runOrApply, stop } from "../state/live";
 import { show, useUi } from "../state/ui";
 import { useListener } from "./useListener";
 
-const isIn = ({ target }: Event, selector: string) =>
-  target instanceof Element && target.closest(selector) !== null;
-const isTyping = (event: Event) => isIn(event, "input, textarea, select");
+const around = ({ target }: Event, selector: string) =>
+  target instanceof Element ? target.closest(selector) : null;
+const isTyping = (event: Event) => around(event, "input, textarea") !== null;
+
+/**
+ * Whether the form was the last thing to be clicked or focused. The focus alone cannot tell:
+ * it falls to the page's body when the button that had it goes away.
+ */
+function useIsInForm() {
+  const form = useRef<Element>(null);
+  function note(event: Event) {
+    form.current = around(event, ".inspector");
+  }
+  useListener("pointerdown", note);
+  useListener("focusin", note);
+  return () => Boolean(form.current?.isConnected);
+}
 
 function chordOf({ ctrlKey, metaKey, shiftKey, altKey, key }: KeyboardEvent) {
   const control = ctrlKey || metaKey ? `ctrl+${shiftKey ? "shift+" : ""}` : "";
@@ -17,6 +32,7 @@ function chordOf({ ctrlKey, metaKey, shiftKey, altKey, key }: KeyboardEvent) {
 
 export function useShortcuts() {
   const canvas = useCanvas();
+  const isInForm = useIsInForm();
 
   const anywhere: Record<string, () => unknown> = {
     "ctrl+s": save,
@@ -28,28 +44,32 @@ export function useShortcuts() {
     "ctrl+z": undo,
     "ctrl+shift+z": redo,
     "ctrl+y": redo,
+    "?": () => show({ dialog: { kind: "keys" } }),
+    "/": () => document.getElementById("search")?.focus(),
+  };
+  const outsideForms: Record<string, () => unknown> = {
     "ctrl+a": canvas.selectAll,
-    "ctrl+d": () => canvas.select(paste(copy(canvas.selected()))),
+    "ctrl+d": () => canvas.paste(copy(canvas.selected())),
     delete: canvas.eraseSelection,
     backspace: canvas.eraseSelection,
-    "/": () => document.getElementById("search")?.focus(),
     l: canvas.tidy,
     f: canvas.fit,
-    "?": () => show({ dialog: { kind: "keys" } }),
   };
 
   useListener("keydown", (event) => {
-    const chord = chordOf(event);
-    const action = anywhere[chord] ?? (isTyping(event) ? undefined : outsideFields[chord]);
-    const missedAField = action === canvas.eraseSelection && isIn(event, ".inspector");
-    if (!action || missedAField || useUi.getState().dialog) return;
+    const keys = isTyping(event)
+      ? anywhere
+      : { ...anywhere, ...outsideFields, ...(isInForm() ? {} : outsideForms) };
+    const action = keys[chordOf(event)];
+    if (!action || useUi.getState().dialog) return;
     event.preventDefault();
     action();
   });
 
+  const isForCanvas = (event: Event) => !isTyping(event) && !useUi.getState().dialog;
   const toClipboard = (event: ClipboardEvent) => {
     const units = canvas.selected();
-    if (isTyping(event) || getSelection()?.toString() || units.length === 0) return;
+    if (!isForCanvas(event) || getSelection()?.toString() || units.length === 0) return;
     event.preventDefault();
     event.clipboardData?.setData("text/plain", copy(units));
     if (event.type === "cut") canvas.eraseSelection();
@@ -57,6 +77,6 @@ export function useShortcuts() {
   useListener("copy", toClipboard);
   useListener("cut", toClipboard);
   useListener("paste", (event) => {
-    if (!isTyping(event)) canvas.select(paste(event.clipboardData?.getData("text/plain") ?? ""));
+    if (isForCanvas(event)) canvas.paste(event.clipboardData?.getData("text/plain") ?? "");
   });
 }

@@ -3,21 +3,36 @@
 import { create } from "zustand";
 import { ask, type Checked, flowPath, type Stored, type UnitType } from "../api";
 import { type Diagram, draw } from "../flow/diagram";
-import { type Flow, readFlow } from "../flow/flow";
-import { find, textOf } from "../flow/json";
-import { inputOf, type PortsOf, readEndpoint, spellEndpoint } from "../flow/links";
+import { type Flow, type Point, readFlow } from "../flow/flow";
+import { find, members, type Node, stringsIn } from "../flow/json";
+import {
+  inputOf,
+  outputOf,
+  type Ports,
+  type PortsOf,
+  readEndpoint,
+  spellEndpoint,
+} from "../flow/links";
 
 const UNDO_STEPS = 200;
 const TYPING_PAUSE_MS = 1000;
 
+/** A text to go back to, and where its units were drawn, which the text need not say. */
+interface Step {
+  text: string;
+  points: Map<string, Point>;
+}
+
 interface Document {
   catalog: UnitType[];
   file: string;
+  /** While a part is open: the files of the flows that lead to it, outermost first. */
+  trail: string[];
   saved: Stored;
   flow: Flow;
   diagram: Diagram;
-  past: string[];
-  future: string[];
+  past: Step[];
+  future: Step[];
   checked: Checked;
   /** Goes up each time a flow is opened. */
   opened: number;
@@ -28,6 +43,7 @@ const nothing = readFlow("");
 export const useDocument = create<Document>(() => ({
   catalog: [],
   file: "",
+  trail: [],
   saved: { text: "", version: null },
   flow: nothing,
   diagram: draw(nothing, () => undefined, new Map()),
@@ -52,10 +68,18 @@ export const portsIn =
     return found && found.type === type ? found : typeNamed(state, type);
   };
 
-/** The input that `on_error` names, as "Unit.port". */
-export function alertInput(state: Document) {
-  const written = textOf(find(state.flow.tree, ["on_error"]));
-  return written && spellEndpoint(inputOf(readEndpoint(written), portsIn(state)));
+/** How the flow's own keys name a port, "Unit.port": in `on_error`, or as a port of this part. */
+export function badgeOf(state: Document, side: keyof Ports, port: string) {
+  const resolve = side === "inputs" ? inputOf : outputOf;
+  const names = (node: Node | undefined) =>
+    stringsIn(node).some(
+      ({ value }) => spellEndpoint(resolve(readEndpoint(value), portsIn(state))) === port,
+    );
+  if (side === "inputs" && names(find(state.flow.tree, ["on_error"]))) {
+    return { label: "on_error", tone: "bad", title: "Gets a copy of each dead letter" };
+  }
+  const [own] = members(find(state.flow.tree, [side])).find(([, node]) => names(node)) ?? [];
+  if (own) return { label: `part ${own}`, tone: "own", title: `This is the part's "${own}"` };
 }
 
 function update(changes: Partial<Document>, before = current().diagram.points) {
@@ -65,26 +89,26 @@ function update(changes: Partial<Document>, before = current().diagram.points) {
 
 let lastEdit = { field: "", at: 0 };
 
-/** Change the text. Keystrokes in one `field` undo together. */
-export function edit(change: (text: string) => string, field = "") {
+const stepOf = ({ flow, diagram }: Document): Step => ({ text: flow.text, points: diagram.points });
+
+/** Change the text. Keystrokes in one `field` undo together. `points` are for units without a place. */
+export function edit(change: (text: string) => string, field = "", points?: Map<string, Point>) {
   const { flow, past } = current();
   const text = change(flow.text);
   if (text === flow.text) return;
   const goesOn = field && field === lastEdit.field && Date.now() - lastEdit.at < TYPING_PAUSE_MS;
   lastEdit = { field, at: Date.now() };
-  const steps = goesOn ? past : [...past, flow.text].slice(-UNDO_STEPS);
-  update({ flow: readFlow(text), past: steps, future: [] });
+  const steps = goesOn ? past : [...past, stepOf(current())].slice(-UNDO_STEPS);
+  update({ flow: readFlow(text), past: steps, future: [] }, points);
 }
 
 function travel(from: "past" | "future", to: "past" | "future") {
   const state = current();
-  const text = state[from].at(-1);
-  if (text === undefined) return;
+  const step = state[from].at(-1);
+  if (!step) return;
   lastEdit = { field: "", at: 0 };
-  const history = { [from]: state[from].slice(0, -1), [to]: [...state[to], state.flow.text] };
-  // Going back to before the first move must not leave units where they were moved to.
-  const unplaced = [...state.diagram.points].filter(([name]) => !state.flow.layout.has(name));
-  update({ flow: readFlow(text), ...history }, new Map(unplaced));
+  const history = { [from]: state[from].slice(0, -1), [to]: [...state[to], stepOf(state)] };
+  update({ flow: readFlow(step.text), ...history }, step.points);
 }
 
 export const undo = () => travel("past", "future");
@@ -92,10 +116,11 @@ export const redo = () => travel("future", "past");
 
 const checkOf = (file: string, text: string) => ask<Checked>(`${flowPath(file)}/check`, { text });
 
-export async function load(file: string, saved: Stored, text = saved.text) {
+export async function load(file: string, saved: Stored, trail: string[], text = saved.text) {
   const checked = await checkOf(file, text);
   const opened = current().opened + 1;
-  update({ file, saved, flow: readFlow(text), past: [], future: [], checked, opened }, new Map());
+  const flow = readFlow(text);
+  update({ file, trail, saved, flow, past: [], future: [], checked, opened }, new Map());
 }
 
 export async function check() {

@@ -1,14 +1,17 @@
 /** What a person does on the canvas, as edits of the open flow. */
 
+import { draw } from "../flow/diagram";
 import * as edits from "../flow/edits";
 import { freeName, type Point, readFlow, usualName } from "../flow/flow";
-import { inlineObject, quote, setValue } from "../flow/json";
-import { arrange, completeLayout, snap } from "../flow/layout";
+import { inlineObject, type Path, quote, renameKey, setValue } from "../flow/json";
+import { arrange, boundsOf, onFreeGround, snap } from "../flow/layout";
 import { type Hop, spellHop } from "../flow/links";
-import { current, edit, portsIn } from "./document";
-import { show } from "./ui";
+import { mentionsOf, redirectOutput, renameUnit, renameVariable } from "../flow/renaming";
+import { current, edit, portsIn, typeNamed } from "./document";
+import { whereOf } from "./problems";
+import { notify, show, useUi } from "./ui";
 
-const PASTE_OFFSET = 40;
+const MENTIONS_SHOWN = 3;
 
 /** Units that were arranged automatically get their coordinates too, so the picture stays. */
 const placed = (text: string, points: Iterable<[string, Point]>) =>
@@ -39,9 +42,32 @@ export function erase(units: string[], links: string[]) {
 
 export function rename(old: string, name: string) {
   const { points } = current().diagram;
-  points.set(name, points.get(old) as Point);
-  edit((text) => edits.renameUnit(text, old, name));
-  show({ side: { unit: name } });
+  const kept = new Map(points).set(name, points.get(old) as Point);
+  edit((text) => renameUnit(text, old, name), "", kept);
+  const { side } = useUi.getState();
+  if (side && side !== "flow") show({ side: { unit: name, openedAs: side.openedAs ?? old } });
+  const places = mentionsOf(current().flow.text, old).map(whereOf);
+  if (places.length === 0) return;
+  const more = places.length > MENTIONS_SHOWN ? ` and ${places.length - MENTIONS_SHOWN} more` : "";
+  const listed = places.slice(0, MENTIONS_SHOWN).join(", ") + more;
+  notify(`"${old}" is still written in ${listed}. Change it there if it means this unit.`, true);
+}
+
+/** Whether a unit has this output because of its settings, as a Switch has one for each case. */
+function isOwnOutput(unit: string, port: string) {
+  const { flow, diagram } = current();
+  const usual = typeNamed(current(), flow.units.get(unit)?.type)?.outputs;
+  return diagram.ports.get(unit)?.outputs.includes(port) && !usual?.includes(port);
+}
+
+/** Rename a key of a mapping. If it names a variable or an output, its uses follow. */
+export function renameEntry(mapping: Path, old: string, name: string) {
+  const unit = String(mapping[1]);
+  edit((text) => {
+    if (whereOf(mapping) === "variables") return renameVariable(text, old, name);
+    const renamed = renameKey(text, [...mapping, old], name);
+    return isOwnOutput(unit, old) ? redirectOutput(renamed, unit, old, name) : renamed;
+  });
 }
 
 export function tidy() {
@@ -55,20 +81,15 @@ export function copy(units: string[]): string {
   return edits.excerpt(flow, points, portsIn(current()));
 }
 
-/** Add the units of a flow's text, and return their new names. */
-export function paste(copied: string): string[] {
+/** Add the units of a flow's text, and return their new names. `aim` says where their corner goes. */
+export function paste(copied: string, aim: (corner: Point) => Point): string[] {
   const other = readFlow(copied);
   if (other.units.size === 0) return [];
-  const { text, names } = edits.merge(current().flow, other);
-  const bare = new Map([...names.keys()].map((name) => [name, { inputs: [], outputs: [] }]));
-  const points = [...completeLayout(bare, [], other.layout)];
-  const taken = new Set([...current().diagram.points.values()].map(({ x, y }) => `${x} ${y}`));
-  let by = 0;
-  while (points.some(([, { x, y }]) => taken.has(`${x + by} ${y + by}`))) by += PASTE_OFFSET;
-  const moved = points.map(([old, { x, y }]): [string, Point] => [
-    names.get(old) as string,
-    { x: x + by, y: y + by },
-  ]);
-  edit(() => placed(text, moved));
+  const state = current();
+  const group = draw(other, (name) => typeNamed(state, other.units.get(name)?.type), new Map());
+  const points = onFreeGround(group, aim(boundsOf(group.ports, group.points)), state.diagram);
+  const { text, names } = edits.merge(state.flow, other);
+  const renamed = [...points].map(([old, at]): [string, Point] => [names.get(old) as string, at]);
+  edit(() => placed(text, renamed));
   return [...names.values()];
 }

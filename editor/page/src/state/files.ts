@@ -1,10 +1,12 @@
 /** Opening, saving, importing and exporting. */
 
 import { ask, flowPath, Refusal, type Stored, type UnitType } from "../api";
+import { partFile } from "../flow/flow";
 import { check, current, isEdited, load, useDocument } from "./document";
 import { complain, notify, show } from "./ui";
 
 const LARGEST_IMPORT = 16 * 2 ** 20;
+const NOT_ON_DISK: Stored = { text: "", version: null };
 
 export interface Folder {
   path: string;
@@ -21,10 +23,31 @@ export async function begin() {
   await open(remembered || file).catch(() => open(file));
 }
 
-export async function open(file: string) {
-  const stored = await ask<Stored>(flowPath(file));
+async function display(file: string, stored: Stored, trail: string[]) {
   show({ side: null, dialog: null, watched: null });
-  await load(file, stored);
+  await load(file, stored, trail);
+}
+
+export const open = async (file: string, trail: string[] = []) =>
+  display(file, await ask<Stored>(flowPath(file)), trail);
+
+/** Start a flow under a name that no file has. */
+export async function create(file: string) {
+  const stored = await ask<Stored>(flowPath(file));
+  if (stored.version) throw new Refusal(`${file} exists. Open it above, or choose another name.`);
+  leave(() => display(file, stored, []));
+}
+
+export function openPart(type: string) {
+  const part = partFile(current().file, type);
+  if (!part) return notify(`${type} is outside this folder. Open it with "flowkit ui".`, true);
+  leave(() => open(part, [...current().trail, current().file]));
+}
+
+/** Return from a part to one of the flows that lead to it. */
+export function backTo(depth: number) {
+  const { trail } = current();
+  leave(() => open(trail[depth] as string, trail.slice(0, depth)));
 }
 
 /** Do something that drops the open flow, asking first if it has unsaved edits. */
@@ -34,33 +57,49 @@ export function leave(action: () => Promise<void>) {
   else proceed();
 }
 
-export async function saveAs(file: string) {
-  const { text } = current().flow;
+async function write(file: string) {
+  const { flow, opened } = current();
   const version = file === current().file ? current().saved.version : null;
-  const saved = await ask<Stored>(flowPath(file), { text, version }, "PUT");
-  useDocument.setState({ file, saved });
+  const saved = await ask<Stored>(flowPath(file), { text: flow.text, version }, "PUT");
+  if (current().opened === opened) useDocument.setState({ file, saved });
   notify(`Saved ${file}.`);
 }
 
+let lastSave = Promise.resolve();
+
+/** Saves go one at a time, since each needs the version that the one before it wrote. */
+export function saveAs(file: string) {
+  const next = () => write(file);
+  lastSave = lastSave.then(next, next);
+  return lastSave;
+}
+
 /** Resolves to whether the flow was saved. */
-export const save = () =>
-  saveAs(current().file).then(
-    () => true,
-    (error) => {
-      if (error instanceof Refusal && error.reason === "changed") {
-        show({ dialog: { kind: "changed" } });
-      } else complain(error);
-      return false;
-    },
-  );
+export async function save(): Promise<boolean> {
+  const refusedName = document.querySelector<HTMLElement>('.inspector [aria-invalid="true"]');
+  try {
+    refusedName?.focus();
+    if (refusedName) throw new Refusal("Not saved. Mend the name first, or close its form.");
+    await saveAs(current().file);
+    return true;
+  } catch (error) {
+    if (error instanceof Refusal && error.reason === "changed") {
+      show({ dialog: { kind: "changed" } });
+    } else complain(error as Error);
+    return false;
+  }
+}
 
 /** Take in what other programs did meanwhile: to the file, and to the modules that it names. */
 export async function catchUpWithDisk() {
-  const { file, saved } = current();
+  const { file, saved, trail } = current();
   const stored = await ask<Stored>(flowPath(file));
-  const untouched = current().saved === saved && !isEdited(current());
-  if (untouched && stored.version && stored.version !== saved.version) {
-    await load(file, stored);
+  const changed = current().saved === saved && stored.version !== saved.version;
+  if (changed && !stored.version) {
+    useDocument.setState({ saved: NOT_ON_DISK });
+    notify(`${file} is no longer on disk. Save writes it again.`, true);
+  } else if (changed && !isEdited(current())) {
+    await load(file, stored, trail);
     notify(`Reloaded ${file}, which changed on disk.`);
   } else await check();
 }
@@ -79,7 +118,7 @@ export function importFile(dropped: File) {
       { name: dropped.name, data: await base64Of(dropped) },
     );
     show({ side: null, watched: null, dialog: notes.length ? { kind: "imported", notes } : null });
-    await load(file, { text: "", version: null }, text);
+    await load(file, NOT_ON_DISK, [], text);
     notify(`Imported ${dropped.name}. Saving will write ${file}.`);
   });
 }

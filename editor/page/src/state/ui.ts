@@ -4,7 +4,8 @@ import { create } from "zustand";
 import type { Problem, RunRequest } from "../api";
 
 export type Tab = "problems" | "events" | "letters" | "output";
-export type Side = { unit: string } | "flow" | null;
+/** `openedAs` is the name that a unit had when its form was opened, if it has been renamed. */
+export type Side = { unit: string; openedAs?: string } | "flow" | null;
 export type Dialog =
   | { kind: "open" | "saveAs" | "changed" | "backfill" | "keys" }
   | { kind: "unsaved"; proceed: () => void }
