@@ -180,6 +180,12 @@ def test_a_folder_that_cannot_be_made_stops_the_run(tmp_path):
         write(tmp_path, numbered(0, 1), path="out/a.parquet")
 
 
+def test_a_name_that_can_never_be_taken_stops_the_run(tmp_path):
+    (tmp_path / "a-00001.parquet").symlink_to("nowhere")
+    with pytest.raises(RunError, match=r"Cannot write .*a\.parquet"):
+        write(tmp_path, numbered(0, 1), path="a.parquet")
+
+
 def test_a_source_reads_the_parts_in_order_and_nothing_hidden(tmp_path, lake):
     for start in (0, 2):
         write(tmp_path, numbered(start, start + 2), path=lake / "x/y/a.parquet")

@@ -8,7 +8,7 @@ import posixpath
 import re
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -45,20 +45,25 @@ class ObjectStorage:
 
     def matching(self, pattern: str) -> dict[str, Entry]:
         fixed = _WILDCARD.split(pattern)[0].rstrip(".")  # some servers refuse the prefix "a/."
-        depth = None if "**" in pattern else pattern.count("/") - fixed.count("/") + 1
+        is_deep = "**" in pattern or "/" in pattern[len(fixed) :]
         matches = _regex_of(pattern).fullmatch
-        return {path: x for path, x in self._listing(fixed, depth).items() if matches(path)}
+        return {x: entry for x, entry in self._listing(fixed, deep=is_deep).items() if matches(x)}
 
     def starting_with(self, start: str) -> list[str]:
-        return list(self._listing(start, 1))
+        return list(self._listing(start, deep=False))
 
-    def _listing(self, start: str, depth: int | None) -> dict[str, Entry]:
+    def _listing(self, start: str, *, deep: bool) -> dict[str, Entry]:
         """s3fs's own `glob` would take a missing bucket or a refusal for an empty one."""
         folder, prefix = posixpath.split(start)
-        depth = depth if prefix and depth == 1 else None
+        found = []
         with _translating(folder):
-            found = self._s3.find(folder, maxdepth=depth, prefix=prefix, detail=True)
-        return {S3 + name: _entry(x) for name, x in found.items() if not name.endswith("/")}
+            if not (deep or prefix):  # `find` would list all that is below the folder too
+                with suppress(FileNotFoundError):
+                    found = self._s3.ls(folder, detail=True)
+            depth = 1 if prefix and not deep else None
+            found = found or self._s3.find(folder, depth, prefix=prefix, detail=True).values()
+        files = (x for x in found if x["type"] == "file" and not x["name"].endswith("/"))
+        return {S3 + file["name"]: _entry(file) for file in files}
 
     def open(self, path: str) -> BinaryIO:
         return self.open_version(path)[0]

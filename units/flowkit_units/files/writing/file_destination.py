@@ -92,7 +92,7 @@ class FileDestination(Destination):
             return self._staged[key].endswith(self._whole.suffix)
         path = path_of(key)
         is_parquet = (self._format or format_to_write(path)) == "parquet"
-        return is_parquet or is_remote(path) or self._whole.holds(key)
+        return is_parquet or is_remote(path) or self._whole.is_open(key)
 
     def _storage(self, key: str) -> Storage:
         return self._whole if self._is_whole(key) else self._text

@@ -6,6 +6,7 @@ has lost its lease, the mark tells whether the file under a name is this stage's
 
 import gzip
 import re
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext, suppress
@@ -26,6 +27,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _REQUESTS_AT_ONCE = 6
+_MOST_CONFLICTS = 5
 _EXTENSION = re.compile(r"(?<=[^/\\])(\.[^./\\]*)?(\.gz)?\Z", re.IGNORECASE)
 
 
@@ -42,6 +44,8 @@ class Stage:
     layout: dict[str, Any] = field(default_factory=dict)
     chunks: list[str] = field(default_factory=list)
     """The hidden files that hold the rows, in order."""
+    marker: str | None = None
+    """Under `replace`, the empty file that shows other runs that the target is being written."""
     tail: bytes = b""
     """The newest rows, while they are too few to be worth a chunk."""
     size: int = 0
@@ -102,18 +106,22 @@ def publish(systems: FileSystems, stage: Stage) -> None:
         draft = system.draft_folder(stage.target) / f".flowkit-{stage.id}.draft"
         draft.unlink(missing_ok=True)
         try:
+            conflicts: Counter[str] = Counter()
             while True:
                 name = part_name(stage.target, stage.number) if is_part else stage.target
                 if (mark := system.mark_of(name)) == stage.id:
-                    return
+                    return None
                 if is_part and mark is not None:
                     stage.number += 1
                     continue
                 if not draft.exists():
                     _write_draft(systems, stage, draft, target_exists=mark is not None)
-                with suppress(FileExistsError):
-                    system.put(draft, name, stage.id, replace=not is_part)
-                    return
+                try:
+                    return system.put(draft, name, stage.id, replace=not is_part)
+                except FileExistsError:  # another write has won, or is under way
+                    conflicts[name] += 1
+                    if conflicts[name] == _MOST_CONFLICTS:
+                        raise
         finally:
             draft.unlink(missing_ok=True)
 

@@ -61,7 +61,7 @@ class WholeFiles:
         self._types = TypeWarnings(ctx)
         self.on_part: Callable[[Stage], None] = lambda stage: None
 
-    def holds(self, key: str) -> bool:
+    def is_open(self, key: str) -> bool:
         return key in self._open
 
     def unpublished(self) -> list[Stage]:
@@ -120,7 +120,7 @@ class WholeFiles:
                 stage.kind = "part" if self._numbered else "rewrite"
                 stage.number = self._last_number(stage.target) + 1
             elif self._ctx.durable:
-                stage.chunks.append(self._marker(buffer.stage))
+                stage.marker = self._marker(buffer.stage)
             self._open[key] = stage
         return self._open[key]
 
@@ -148,9 +148,8 @@ class WholeFiles:
             self._ctx.before_commit(self._save_chunks)
         if self._complete:
             self._ctx.after_commit(self._publish)
-        in_use = {x for stage in self._open.values() for x in stage.chunks[:1]}
-        if garbage := [name for name in self._garbage if name not in in_use]:
-            self._ctx.after_commit(partial(self._remove, garbage))
+        if self._garbage:
+            self._ctx.after_commit(partial(self._remove, self._garbage))
         self._garbage = []
 
     def _add(self, stage: Stage, buffer: Buffer) -> None:
@@ -228,7 +227,7 @@ class WholeFiles:
 
     def _forget(self, stage: Stage) -> None:
         self._stored.discard(stage.id)
-        self._garbage += stage.chunks
+        self._garbage += filter(None, [*stage.chunks, stage.marker])
 
     def _remove(self, names: list[str]) -> None:
         with stopping_the_run(self._folder or "."):
