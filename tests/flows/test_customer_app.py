@@ -51,17 +51,19 @@ class Server:
         return eventually(lambda: self.attempt(method, path, body))
 
     def workers(self):
+        """Both, once they answer uvicorn's pings. It waits long for one that dies in a ping."""
         found = []
         for child in psutil.Process(self.process.pid).children():
             with suppress(psutil.Error):
-                found += [child] if "spawn_main" in " ".join(child.cmdline()) else []
-        return found
+                if "spawn_main" in " ".join(child.cmdline()) and child.num_threads() > 1:
+                    found.append(child)
+        return found if len(found) == 2 else []
 
 
 @contextmanager
 def serving(folder, state, port):
     command = [sys.executable, "-m", "uvicorn", "app:app", "--app-dir", APP, "--workers", 2]
-    command += ["--host", "127.0.0.1", "--port", port, "--timeout-worker-healthcheck", 120]
+    command += ["--host", "127.0.0.1", "--port", port, "--timeout-worker-healthcheck", 15]
     command += ["--log-level", "warning"]
     env = os.environ | {"FLOWKIT_STATE": state, "FLOWKIT_LEASE_SECONDS": "2"}
     with subprocess.Popen(map(str, command), cwd=folder, env=env, start_new_session=True) as server:
@@ -107,8 +109,10 @@ def kill_workers(server, outbox):
         eventually(lambda: outbox.exists() and outbox.stat().st_size > size)  # noqa: B023
         time.sleep(pick.random())
         workers = eventually(server.workers)
-        for worker in pick.sample(workers, 1) if number else workers:
+        victims = pick.sample(workers, 1) if number else workers
+        for worker in victims:
             worker.kill()
+        eventually(lambda: not any(worker.is_running() for worker in victims))  # noqa: B023
 
 
 @pytest.mark.timeout(180 + 20 * KILLS)
