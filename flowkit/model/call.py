@@ -84,6 +84,7 @@ class Call(Unit):
         For many events, return an async generator of lists of them. They leave by the first output
         once the whole attempt has succeeded, and then `streamed` is called. Before each further
         request it yields None to wait for the rate limit, or a timedelta to pause all calls.
+        Rows may be yielded as `Columns` instead of a list, which is quicker.
         """
         raise NotImplementedError
 

@@ -158,6 +158,8 @@ def _tagged(value: Any, room: int) -> Any:
     if not room:
         raise _Unstorable(f"a value nested more than {_DEEPEST} levels deep")
     if not isinstance(value, dict):
+        if isinstance(value, Values):
+            return _packed_column(value, room - 1)
         return _as_columns(value, room - 1) or _tagged_list(value, room - 1)
     tagged = _tagged_dict(value, room - 1)
     return Ext(_HEADERS, _encode(tagged)) if kind is Headers else tagged
@@ -200,10 +202,16 @@ def _tagged_list(value: Sequence[Any], room: int) -> list[Any]:
 def _as_columns(events: Sequence[Any], room: int) -> Ext | None:
     """Four times as quick as event by event. None leaves any fault for that way to name."""
     if room and len(events) >= _FEWEST_ROWS and (columns := columns_of(events)):
-        with suppress(_Unstorable, OverflowError, UnicodeError):
-            tagged = {_plain_key(name): _tagged_column(x, room - 1) for name, x in columns.items()}
-            return Ext(_COLUMNS, _encode(tagged))
+        with suppress(_Unstorable):
+            return Ext(_COLUMNS, _encode(_tagged_dict(columns, room)))
     return None
+
+
+def _packed_column(values: Values, room: int) -> Any:
+    try:
+        return msgspec.Raw(_encode(_tagged_column(values, room)))
+    except (OverflowError, UnicodeError):  # a long integer, or half of a surrogate pair
+        return _tagged_list(values, room)
 
 
 def _tagged_column(values: Values, room: int) -> Any:

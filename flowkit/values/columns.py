@@ -3,13 +3,13 @@
 A check or a conversion then takes one call for a column, and no step in Python for each event.
 """
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from itertools import chain
 from operator import countOf
 from typing import Any, Self
 
-from flowkit.values.json_text import Event
+Event = dict[str, Any]
 
 
 class Values(list[Any]):
@@ -31,10 +31,16 @@ Columns = dict[str, Values]
 
 
 class EventList(list[Event]):
-    """Events that are checked, stored and then written, and so keep their columns.
+    """Events that keep their columns, for a batch that several steps need in that form.
 
     `+=` extends the columns too. Do not change it in any other way.
     """
+
+    @classmethod
+    def of(cls, columns: Mapping[str, Iterable[Any]]) -> "EventList":
+        events = cls(events_of(columns, zip(*columns.values(), strict=True)))
+        events.columns = {name: Values(values) for name, values in columns.items()}
+        return events
 
     @cached_property
     def columns(self) -> Columns | None:

@@ -20,10 +20,11 @@ from uuid import UUID
 import msgspec
 import orjson
 
+from flowkit.values.columns import Event as Event
+from flowkit.values.columns import EventList
 from flowkit.values.durations import duration_text
 from flowkit.values.json_numbers import floats_suffice, read_fraction
 
-Event = dict[str, Any]
 MAX_DEPTH = 128
 
 _LONGEST_INT = 4000  # digits; converting more takes quadratic time, so they stay a Decimal
@@ -144,6 +145,8 @@ def _may_hide_non_finite(data: bytes, value: Any) -> bool:
     """orjson writes NaN and infinity as null. MessagePack keeps their bits, to find at C speed."""
     if data.rfind(b"null") < 0:  # three times as quick as searching forwards
         return False
+    if isinstance(value, EventList):
+        value = value.columns or value  # the same values, without a name for each
     try:
         return _find_non_finite(_to_msgpack(value)) is not None
     except (TypeError, ValueError, OverflowError):

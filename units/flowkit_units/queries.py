@@ -5,7 +5,17 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from flowkit import Call, CallError, Duration, Event, FieldNames, Templated, events_of
+from flowkit import (
+    Call,
+    CallError,
+    Columns,
+    Duration,
+    Event,
+    FieldNames,
+    Templated,
+    Values,
+    events_of,
+)
 from flowkit_units.lists import listed
 
 ROWS_PER_PAGE = 1024
@@ -67,14 +77,21 @@ class Query(Call):
         self.ctx.emit("end", {**event, "rows": count})
 
 
-def as_events(names: Sequence[str], rows: Iterable[Sequence[Any]], carried: Event) -> list[Event]:
-    """Refuses names that would overwrite each other, even if there are no rows."""
+def as_columns(names: Sequence[str], rows: Sequence[Sequence[Any]], carried: Event) -> Columns:
+    """Empty if there are no rows. Refuses names that would overwrite each other even then."""
     for name, count in Counter([*names, *carried]).items():
         if count > 1:
             clash = "a column and a carried field" if name in carried else f"{count} columns"
             message = f'the result has {clash} named "{name}". Rename one with AS.'
             raise CallError(message, permanent=True)
-    events = events_of(names, rows)
-    for event in events if carried else ():
-        event.update(carried)
-    return events
+    if not rows:
+        return {}
+    columns = dict(zip(names, map(Values, zip(*rows, strict=True)), strict=True))
+    return columns | {name: Values([value] * len(rows)) for name, value in carried.items()}
+
+
+def as_events(names: Sequence[str], rows: Sequence[Sequence[Any]], carried: Event) -> list[Event]:
+    columns = as_columns(names, rows, carried)
+    return (
+        events_of(columns, zip(*columns.values(), strict=True)) if names else [carried] * len(rows)
+    )

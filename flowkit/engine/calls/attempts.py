@@ -16,9 +16,9 @@ from flowkit.engine.calls.write_ahead import WriteAhead
 from flowkit.engine.clock import SECOND
 from flowkit.engine.node import Worklist
 from flowkit.model.call import Call, CallError
-from flowkit.values import Event, RunError, duration
+from flowkit.values import Columns, Event, RunError, duration
 
-Batches = AsyncGenerator[list[Event] | timedelta | None]
+Batches = AsyncGenerator[list[Event] | Columns | timedelta | None]
 
 current_slot: ContextVar[Slot] = ContextVar("current_slot")
 """The slot of the attempt that is being made. Each attempt is a task, and so has its own."""
@@ -153,7 +153,7 @@ class Attempts:
         try:
             async with aclosing(batches):
                 while (events := await self._timed(anext(batches, False))) is not False:
-                    if isinstance(events, list):
+                    if isinstance(events, list | dict):
                         spool.add(events, self._spool_folder(), self._work.graph.variables.pack)
                     else:
                         await self._before_next_request(events)

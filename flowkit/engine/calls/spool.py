@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from flowkit.values import Event, RunError
+from flowkit.values import Columns, Event, EventList, RunError
 
 if TYPE_CHECKING:
     from tempfile import TemporaryDirectory
@@ -29,22 +29,27 @@ class Spool:
     """Up to where the store has the batches that are yet to leave: see `spool_copies`."""
     held: list[Event] = field(default_factory=list)
 
-    def add(self, events: list[Event], folder: Path, encode: Callable[[Any], bytes]) -> None:
-        self.held += events
-        self.count += len(events)
-        if self.path or len(self.held) > _EVENTS_IN_MEMORY:
-            starts = range(0, len(self.held), _EVENTS_IN_MEMORY)
-            batches = [encode(self.held[start : start + _EVENTS_IN_MEMORY]) for start in starts]
-            self.held = []
-            try:
-                self._append(folder, batches)
-            except OSError as error:
-                advice = "Make room or mend the folder, and run again."
-                raise RunError(f"Cannot spool to {folder}: {error.strerror}. {advice}") from error
+    def add(
+        self, events: list[Event] | Columns, folder: Path, encode: Callable[[Any], bytes]
+    ) -> None:
+        """Columns go to the file as they are, and become events only when they leave it."""
+        count = len(events if isinstance(events, list) else next(iter(events.values())))
+        self.count += count
+        if not self.path and self.count <= _EVENTS_IN_MEMORY:
+            self.held += events if isinstance(events, list) else EventList.of(events)
+            return
+        held, self.held = self.held + events if isinstance(events, list) else self.held, []
+        starts = range(0, len(held), _EVENTS_IN_MEMORY)
+        batches = [encode(held[start : start + _EVENTS_IN_MEMORY]) for start in starts]
+        try:
+            self._append(
+                folder, batches if isinstance(events, list) else [*batches, encode(events)]
+            )
+        except OSError as error:
+            advice = "Make room or mend the folder, and run again."
+            raise RunError(f"Cannot spool to {folder}: {error.strerror}. {advice}") from error
 
-    def take(
-        self, decode: Callable[[bytes], list[Event]], copy: Callable[["Spool"], bytes]
-    ) -> list[Event]:
+    def take(self, decode: Callable[[bytes], Any], copy: Callable[["Spool"], bytes]) -> list[Event]:
         """The next batch, or an empty one at the end. `copy` gives it if the file is gone."""
         if self.path is None:
             events, self.held = self.held, []
@@ -53,7 +58,8 @@ class Spool:
             return []
         data = self.read(self.offset)[0] if self.is_on_disk() else copy(self)
         self.offset += _LENGTH_BYTES + len(data)
-        return decode(data)
+        batch = decode(data)
+        return batch if isinstance(batch, list) else EventList.of(batch)
 
     def read(self, offset: int) -> tuple[bytes, int]:
         """The batch at an offset of the file, and the offset of the next."""

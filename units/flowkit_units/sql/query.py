@@ -2,13 +2,15 @@ import re
 from collections.abc import AsyncGenerator, Callable, Iterable, Iterator
 from itertools import islice
 
-from flowkit import CallError, Event
+from flowkit import CallError, Columns, Event
 from flowkit_units.cursors import Incremental
 from flowkit_units.lists import listed
-from flowkit_units.queries import ROWS_PER_PAGE, Query, as_events
+from flowkit_units.queries import ROWS_PER_PAGE, Query, as_columns, as_events
 from flowkit_units.sql.call import SqlCall
 from flowkit_units.sql.dialects.dialect import Dialect
 from flowkit_units.sql.parameters import bind, parameter_names
+
+Page = list[Event] | Columns
 
 _NEEDS_NO_TRANSACTION = re.compile(
     r"(?i)\s*(vacuum|pragma|(create|drop|re)\w*[\w ]* concurrently)\b"
@@ -60,7 +62,7 @@ class SqlQuery(SqlCall, Query, Incremental):
         self.ctx.preview({"query": self.query, "params": values})
         self.streamed(event, 0)
 
-    async def perform(self, event: Event) -> AsyncGenerator[list[Event]]:
+    async def perform(self, event: Event) -> AsyncGenerator[Page]:
         if (path := self.database.missing_file()) and "create" not in self.query.lower().split():
             raise CallError(f"there is no SQLite file {path}")
         return self._rows(self._values(event), self.carried(event))
@@ -70,7 +72,7 @@ class SqlQuery(SqlCall, Query, Incremental):
         scope = event | self.given_cursor(event)
         return {name: self.parameter(name, scope) for name in names}
 
-    async def _rows(self, values: Event, carried: Event) -> AsyncGenerator[list[Event]]:
+    async def _rows(self, values: Event, carried: Event) -> AsyncGenerator[Page]:
         async with self.database.session() as session:
             pages = await session.run(self._pages, values, carried, session.check_wanted)
             while page := await session.run(lambda _: next(pages, [])):
@@ -78,12 +80,14 @@ class SqlQuery(SqlCall, Query, Incremental):
 
     def _pages(
         self, link: Dialect, values: Event, carried: Event, check_wanted: Callable[[], None]
-    ) -> Iterator[list[Event]]:
+    ) -> Iterator[Page]:
         in_transaction = not _NEEDS_NO_TRANSACTION.match(self.query)
         if in_transaction:
             link.begin(writing=False)
         names, rows = link.stream(*bind(self.query, link, values))
-        while page := as_events(names, islice(rows, ROWS_PER_PAGE), carried):
+        # A cursor has to look at each event. Otherwise none is made before it leaves the spool.
+        as_page = as_columns if names and not self.cursor else as_events
+        while page := as_page(names, list(islice(rows, ROWS_PER_PAGE)), carried):
             yield page
         check_wanted()
         if in_transaction:
