@@ -2,12 +2,14 @@
 
 import os
 import random
+import shutil
 import signal
 import time
 from contextlib import ExitStack
 
 import pytest
 
+from tests import parts
 from tests.cli.helpers import process
 from tests.parts import ns, write_flow
 from tests.processes import eventually, json_lines
@@ -22,21 +24,21 @@ pytestmark = [everywhere, pytest.mark.timeout(120 + 15 * KILLS)]
 
 
 class Load:
-    """Writes one number after another to a table with no key, so fast that it never rests."""
+    """Writes one number after another to a table with no key, in small batches and with no rest."""
 
     def __init__(self, place, folder, state):
         self.db, self.folder, self.chance = place, folder, random.Random(KILLS)
         place.sql(f"CREATE TABLE t (n INTEGER CHECK (n % {BAD_EVERY} <> 1))")
         place.sql("CREATE INDEX by_n ON t (n)")
         units = {
-            "Count": {"type": "Generator", "every": "1ms", "counter_field": "n"},
-            "Shape": {"type": "Map", "keep": ["n"]},
+            "Count": {"type": "parts:Numbers", "count": 10**9, "batch": 10},
             "Table": {"type": "TableSink", "table": "t", "url": place.url},
             "Done": {"type": "Sink", "path": "done.jsonl"},
             "Failed": {"type": "Sink", "path": "failed.jsonl"},
         }
-        links = ["Count -> Shape -> Table", "Table.done -> Done", "Table.error -> Failed"]
-        flow = write_flow(folder, {"units": units, "links": links})
+        links = ["Count -> Table", "Table.done -> Done", "Table.error -> Failed"]
+        flow = write_flow(folder, {"units": units, "links": links, "limits": {"queued_events": 20}})
+        shutil.copy(parts.__file__, folder)
         self.run = ["run", flow, "--state", state or folder / "state.db"]
 
     def wait_for_a_random_moment_of_loading(self):

@@ -7,6 +7,7 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from flowkit.engine.batch import Origin
@@ -29,6 +30,8 @@ from flowkit.model.call import Call
 from flowkit.model.hooks import methods
 from flowkit.model.outputs import ScreensBatches
 from flowkit.values import Event, EventList, check_storable
+
+_MOST_RESULTS_WAITING = 8
 
 
 class CallQueue:
@@ -200,7 +203,7 @@ class CallQueue:
         self._waiting.moving = may_start
         released = results.release_finished(in_time_order=not stopping)
         self._starter.next_start = None
-        if may_start:
+        if may_start and not self._results_pile_up():
             self._starter.start_waiting()
         if not self._calls.by_number:
             del self._work.calling[self._node]
@@ -209,6 +212,14 @@ class CallQueue:
         if isinstance(head.outcome, Spool) and may_start and self._node.has_room():
             return results.may_release(head) and results.pass_on_spooled(head)
         return released or (head.finished and results.may_release(head))
+
+    def _results_pile_up(self) -> bool:
+        """Whether so many results wait for room downstream that more would only fill memory."""
+        if (head := self._order.head()) is None or not isinstance(head.outcome, Spool):
+            return False
+        waiting = islice(self._order.leaving_from(head), _MOST_RESULTS_WAITING)
+        spools = sum(isinstance(call.outcome, Spool) for call in waiting)
+        return spools == _MOST_RESULTS_WAITING and not self._node.has_room()
 
     def hold(self) -> None:
         self._waiting.moving = False
