@@ -79,10 +79,10 @@ def test_so_has_one_whose_standbys_take_over(db, tmp_path):  # noqa: F811
         load.wait_for_a_random_moment_of_loading()
         for number in range(KILLS):
             standby = stack.enter_context(process(*load.run, "--standby", env=SHORT_LEASE))
-            assert "Standing by" in standby.stderr.readline()
+            said = standby.stderr.readline()  # on a busy machine the lease may run out by itself
             load.wait_for_a_random_moment_of_loading()
             leader.send_signal(signal.SIGSTOP if db.server and number % 2 else signal.SIGKILL)
-            assert "Resuming" in standby.stderr.readline()
+            assert "Resuming" in said or "Resuming" in standby.stderr.readline()
             time.sleep(load.chance.uniform(0, 0.4))
             leader.send_signal(signal.SIGCONT)
             leader.communicate()

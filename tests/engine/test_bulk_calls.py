@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 
-from flowkit import Call
+from flowkit import Call, Values
 from flowkit.testing import Bench
 from tests.parts import Echo, Numbers, collect, flow_of
 
@@ -50,6 +50,34 @@ def test_a_call_that_fails_gives_no_rows():
     with Bench(paging(3000, failures=1)[0]) as bench:
         bench.send("in", {"n": 0})
         assert (bench.take("out"), bench.take("end"), len(bench.take("error"))) == ([], [], 1)
+
+
+@pytest.mark.parametrize("sizes", [[3], [1000, 1000, 5], [2000]])
+def test_columns_leave_as_events_in_their_place_among_lists(sizes):
+    class Query(Call):
+        async def perform(self, event):
+            return self.pages()
+
+        async def pages(self):
+            for size in sizes:
+                yield [{"n": -1}]
+                yield {"n": Values(range(size)), "long": Values([2**70] * size)}
+
+    with Bench(Query()) as bench:
+        bench.send("in", {})
+        pages = ([{"n": -1}, *({"n": n, "long": 2**70} for n in range(size))] for size in sizes)
+        assert bench.take("out") == [event for page in pages for event in page]
+
+
+def test_results_do_not_pile_up_before_a_full_queue():
+    query, attempts = paging(200)
+    limits = {"limits": {"queued_events": 100}}
+    flow = flow_of("Query -> Slow", Query=query, Slow=Echo(rate_limit="100/s"), settings=limits)
+    with Bench(flow) as bench:
+        bench.send("Query.in", *({"n": n} for n in range(15)))
+        assert len(attempts) < 12
+        bench.advance("1m")
+        assert bench.take("Slow.out") == rows_of(15, 200)
 
 
 def test_rows_wait_for_room_and_a_restart_repeats_none():

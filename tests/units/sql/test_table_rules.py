@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from flowkit.testing import Bench
+from flowkit_units import TableSink
 from tests.units.sql.databases import everywhere, only_on
 
 EVENTS = [{"id": 1, "x": 1}, {"id": 2, "x": 9}, {"id": 3, "x": 1}, {"id": 4, "x": 9}]
@@ -94,6 +96,16 @@ def test_a_row_that_a_security_policy_refuses_fails_alone(db):
     )
     db.url += f"?options=-c+role%3D{user}"
     assert [event["id"] for event in db.write(EVENTS)] == [2, 4]
+
+
+@only_on("postgres")
+def test_a_rule_that_is_added_while_the_flow_runs_is_followed(db):
+    db.sql("CREATE TABLE t (id int, x int); CREATE TABLE u (id int)")
+    with Bench(TableSink(table="t", url=db.url)) as bench:
+        bench.send("in", *EVENTS)
+        db.sql("CREATE RULE r AS ON INSERT TO t DO INSTEAD INSERT INTO u VALUES (NEW.id)")
+        bench.send("in", *EVENTS)
+    assert db.sql("SELECT (SELECT count(*) FROM t), (SELECT count(*) FROM u)") == [(4, 4)]
 
 
 @only_on("sqlite")

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from itertools import chain, cycle
 
 import pytest
 
@@ -64,6 +65,66 @@ def test_a_column_keeps_a_value_or_refuses_it_alone(shared, case, options):
         )
         assert copied == original
     assert shared.rows("SELECT * FROM copied ORDER BY n") == rows
+
+
+@pytest.mark.parametrize("key", [[], "n"])
+@pytest.mark.parametrize("shared", ["postgres", "mysql"], indirect=True)
+def test_each_value_is_kept_by_the_quickest_way_that_it_allows(shared, key):
+    """One value that JSON cannot spell has its whole batch sent another way, so each goes alone."""
+    cases = type_cases.POSTGRES if shared.kind == "postgres" else type_cases.MYSQL
+    columns = "".join(f", c{n} {case.declared}" for n, case in enumerate(cases))
+    shared.sql(f"CREATE TABLE t (n INTEGER PRIMARY KEY{columns})")
+    kept = [
+        (f"c{n}", each if isinstance(each, Read) else Read(each, each))
+        for n, case in enumerate(cases)
+        for each in case.kept
+    ]
+    pairs = [
+        [{"n": 2 * n + twin, name: each.sent} for twin in (0, 1)]
+        for n, (name, each) in enumerate(kept)
+    ]
+    assert shared.write(*pairs, key=key) == []
+    rows = shared.rows("SELECT * FROM t ORDER BY n")[1::2]
+    for (name, each), row in zip(kept, rows, strict=True):
+        assert row[name] == each.read, cases[int(name[1:])].declared
+
+
+@everywhere
+@pytest.mark.parametrize("key", [[], "n"])
+def test_text_and_numbers_that_look_like_syntax_stay_as_they_are(db, key):
+    texts = [
+        "null",
+        "NULL",
+        "",
+        "\\N",
+        "\\.",
+        '"',
+        '""',
+        '\\"',
+        "\\",
+        "\\n",
+        "a,b",
+        "],[",
+        "[",
+        "]",
+    ]
+    texts += ["),(", "{a}", "'", "%s", " a ", "é😀\u2028\x7f", "a\nb", "]\n[", "\t\r\x1a", None]
+    numbers = [0.1 + 0.2, 1e-320, 1.7976931348623157e308, 1e22, 1e-7, 5, -(2**53), None]
+    values = zip(texts, cycle(numbers))
+    pairs = [[{"n": 2 * n + i, "s": s, "x": x} for i in (0, 1)] for n, (s, x) in enumerate(values)]
+    long = [{"n": 100 + n, "s": "a\n" if n == 1500 else "a", "x": 0.5} for n in range(3000)]
+    assert db.write(*pairs, long, key=key) == []
+    assert db.rows("SELECT * FROM t ORDER BY n") == [*chain(*pairs), *long]
+
+
+@only_on("postgres")
+def test_times_in_text_go_in_bulk_and_a_bad_one_fails_alone(db):
+    db.sql("CREATE TABLE t (n INTEGER, at TIMESTAMPTZ)")
+    good = ["2026-03-01T12:00:00Z", "2026-03-01T17:30:00.000000+05:30"]
+    bad = ["2026-02-30T12:00:00Z", "2026-03-01T12:00:00.0000001Z", "", "\n".join(good)]
+    batches = [[{"n": n, "at": at} for n, at in enumerate([*good, None, x])] for x in bad]
+    assert [event["at"] for event in db.write(*batches)] == bad
+    assert db.rows("SELECT DISTINCT at FROM t WHERE n < 2") == [{"at": NOON}]
 
 
 @pytest.mark.parametrize("shared", ["postgres"], indirect=True)

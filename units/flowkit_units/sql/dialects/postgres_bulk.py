@@ -2,7 +2,7 @@
 
 COPY                 new rows of an ordinary table
 INSERT ... unnest    an upsert, or a table that COPY would refuse, of built-in types
-INSERT ... VALUES    any other rows, and a few
+INSERT ... VALUES    any other rows, and a single one
 """
 
 from collections.abc import Iterator
@@ -15,7 +15,6 @@ from flowkit_units.sql.dialects.dialect import Dialect, Load
 from flowkit_units.sql.dialects.json_rows import json_array, json_rows
 from flowkit_units.sql.dialects.postgres_catalog import PostgresLayout
 
-_FEWEST_IN_BULK = 16
 _VALUES_PER_STATEMENT = 4096
 _ROWS_PER_PART = 1024
 # With these options, CSV reads a row as JSON spells it.
@@ -25,7 +24,7 @@ _AS_IN_JSON = r"(FORMAT csv, ESCAPE E'\\', NULL 'null')"
 def insert(link: Dialect, load: Load) -> None:
     layout = load.layout
     assert isinstance(layout, PostgresLayout)
-    if layout.takes_copy and not load.key and load.size >= _FEWEST_IN_BULK:
+    if layout.takes_copy and not load.key and load.size > 1:
         _copy(link, load)
         return
     head, tail = link.insert_clauses(load)
@@ -72,7 +71,7 @@ def _with_distinct_keys(load: Load) -> Iterator[Load]:
 def _sources(load: Load, layout: PostgresLayout) -> Iterator[tuple[str, list[Any]]]:
     """The middle of each INSERT that the rows need, and its values."""
     types = [layout.array_types.get(column.name) for column in load.columns]
-    if load.size >= _FEWEST_IN_BULK and all(types):
+    if load.size > 1 and all(types):
         arrays = [f"{{{x.decode()}}}" for column in load.values if (x := json_array(column))]
         if len(arrays) == len(types):
             # In the select list, unlike in FROM, `unnest` does not first copy its array.
