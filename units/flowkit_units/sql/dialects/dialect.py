@@ -190,7 +190,7 @@ class Dialect(ABC):
     def stream(self, sql: str, values: Row) -> tuple[list[str], Iterator[Row]]:
         """The names of a statement's columns, and its rows, fetched as they are asked for."""
         cursor = self.execute(sql, values)
-        return [column[0] for column in cursor.description or ()], iter(cursor.fetchone, None)
+        return [column[0] for column in cursor.description or ()], iter(cursor)
 
     # Writing rows
 
