@@ -70,14 +70,14 @@ def test_columns_leave_as_events_in_their_place_among_lists(sizes):
 
 
 def test_results_do_not_pile_up_before_a_full_queue():
-    query, attempts = paging(200)
-    limits = {"limits": {"queued_events": 100}}
+    query, attempts = paging(10)
+    limits = {"limits": {"queued_events": 5}}
     flow = flow_of("Query -> Slow", Query=query, Slow=Echo(rate_limit="100/s"), settings=limits)
     with Bench(flow) as bench:
         bench.send("Query.in", *({"n": n} for n in range(15)))
         assert len(attempts) < 12
         bench.advance("1m")
-        assert bench.take("Slow.out") == rows_of(15, 200)
+        assert bench.take("Slow.out") == rows_of(15, 10)
 
 
 def test_rows_wait_for_room_and_a_restart_repeats_none():

@@ -16,7 +16,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from itertools import count
 from typing import Any, NamedTuple, cast
 
-from flowkit.engine.calls.pending import PendingCall
+from flowkit.engine.calls.pending import PendingCall, Phase
 from flowkit.engine.calls.table import CallTable
 from flowkit.engine.clock import SECOND
 from flowkit.engine.node import Node
@@ -67,6 +67,7 @@ class WriteAhead:
         """The same for the newest checkpoint, which may be on its way to the store."""
         self._commit_ended = asyncio.Event()
         self._sent: dict[PendingCall, int] = {}
+        """The calls that the destination is busy with, each with its number of events."""
         doubts = self._pace.get("doubts", [])
         for call in calls:
             call.in_doubt = bool(call.batch) and (doubts == _ALL or call.batch in doubts)
@@ -93,7 +94,7 @@ class WriteAhead:
         loop = asyncio.get_running_loop()
 
         def sent() -> None:
-            if call not in self._sent:
+            if call.phase is Phase.RUNNING and call not in self._sent:  # else it was given up
                 self._sent[call] = len(call.events)
                 loop.call_soon_threadsafe(self._node.work.nudge)
 

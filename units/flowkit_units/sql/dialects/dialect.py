@@ -12,6 +12,10 @@ from flowkit_units.sql.layout import Layout, Target
 
 Row = Sequence[Any]
 
+IDLE_SECONDS = 60
+"""A server ends a TableSink's transaction that is idle for this long, as when its machine is lost,
+since its locks would hold up the standby."""
+
 RFC_3339 = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?(?P<offset>Z|[-+]\d\d:\d\d)")
 
 

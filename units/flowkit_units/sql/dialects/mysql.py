@@ -8,7 +8,7 @@ from typing import Any
 from flowkit import CallError
 from flowkit_units.sql.columns import Column, Kind
 from flowkit_units.sql.dialects import mysql_types
-from flowkit_units.sql.dialects.dialect import Dialect, Load, Row, has_offset, masked
+from flowkit_units.sql.dialects.dialect import IDLE_SECONDS, Dialect, Load, Row, has_offset, masked
 from flowkit_units.sql.dialects.json_rows import json_rows
 from flowkit_units.sql.layout import Layout, Target
 
@@ -51,8 +51,9 @@ class Mysql(Dialect):
         return self.location.connect(client_flag=CLIENT.FOUND_ROWS)
 
     def _prepare(self, strict: bool) -> None:
-        mode = ", sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO'" if strict else ""
-        self.execute(f"SET time_zone = '+00:00'{mode}")
+        mode = ", sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO'"
+        mode += f" /*M!100300 , idle_write_transaction_timeout = {IDLE_SECONDS} */"  # MariaDB only
+        self.execute(f"SET time_zone = '+00:00'{mode if strict else ''}")
         # The server hangs up on a longer statement, without saying why.
         self._longest_statement = self.execute("SELECT @@max_allowed_packet").fetchone()[0] - 16
         self.raw.decoders.update(mysql_types.decoders())

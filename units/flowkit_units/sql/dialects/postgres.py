@@ -8,7 +8,7 @@ from typing import Any
 from flowkit import Values, instant
 from flowkit_units.sql.columns import Column, Kind, Misfit
 from flowkit_units.sql.dialects import postgres_bulk, postgres_catalog
-from flowkit_units.sql.dialects.dialect import Dialect, Load, Row, has_offset, masked
+from flowkit_units.sql.dialects.dialect import IDLE_SECONDS, Dialect, Load, Row, has_offset, masked
 from flowkit_units.sql.dialects.postgres_catalog import PostgresLayout
 from flowkit_units.sql.dialects.postgres_types import Money, Type, Unverified, is_same
 from flowkit_units.sql.layout import Layout, Target
@@ -101,6 +101,7 @@ class Postgres(Dialect):
     def begin(self, writing: bool) -> None:
         # A constraint that waited for the commit would fail the whole batch.
         write = "BEGIN ISOLATION LEVEL READ COMMITTED; SET CONSTRAINTS ALL IMMEDIATE"
+        write += f"; SET LOCAL idle_in_transaction_session_timeout = '{IDLE_SECONDS}s'"
         self.execute(f"{write if writing else 'BEGIN'}; {_SETTINGS}")
 
     @contextmanager
