@@ -5,15 +5,9 @@ import hmac
 import json
 import os
 import re
-import socketserver
-import ssl
 import sys
-import threading
 import time
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from http.server import BaseHTTPRequestHandler
-from types import SimpleNamespace
 
 import pytest
 import trustme
@@ -21,12 +15,11 @@ import trustme
 from flowkit import Flow, FlowError
 from flowkit.testing import Bench
 from flowkit_units import DevoQuery, DevoSink, Tick
+from tests.devo_servers import COLUMNS, credentials, delivered, devo_api, devo_relay
 from tests.parts import flow_of
 from tests.processes import eventually
 
 pytest.importorskip("devo")
-
-COLUMNS = {"m": {"at": {"type": "timestamp", "index": 1}, "n": {"type": "int8", "index": 0}}}
 
 
 @pytest.fixture(autouse=True)
@@ -36,57 +29,10 @@ def _without_devo_variables(monkeypatch):
             monkeypatch.delenv(name)
 
 
-def credentials(authority, folder):
-    folder.mkdir()
-    client = authority.issue_cert("domain.example")
-    pems = client.private_key_pem, client.cert_chain_pems[0], authority.cert_pem
-    files = {name: str(folder / name) for name in ("key_file", "cert_file", "chain_file")}
-    for pem, file in zip(pems, files.values(), strict=True):
-        pem.write_to_path(file)
-    return files
-
-
-class Server(socketserver.ThreadingTCPServer):
-    daemon_threads = True
-
-    def finish_request(self, request, address):
-        with suppress(OSError), self.tls.wrap_socket(request, server_side=True) as connection:
-            super().finish_request(connection, address)
-
-
 @pytest.fixture
-def serve(tmp_path):
-    authority, servers = trustme.CA(), []
-
-    def start(handler, **state):
-        server = Server(("127.0.0.1", 0), handler)
-        servers.append(server)
-        server.tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-        authority.issue_cert("127.0.0.1").configure_cert(server.tls)
-        authority.configure_trust(server.tls)
-        vars(server).update(state, files=credentials(authority, tmp_path / "ours"), received=[])
-        server.address = f"127.0.0.1:{server.server_address[1]}"
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        return server
-
-    yield start
-    for server in servers:
-        server.shutdown()
-        server.server_close()
-
-
-class Relay(socketserver.StreamRequestHandler):
-    def handle(self):
-        time.sleep(self.server.pause)
-        if not self.server.hangs_up:
-            self.server.received += self.rfile
-
-
-@pytest.fixture
-def relay(serve):
-    server = serve(Relay, pause=0, hangs_up=False)
-    server.tls.verify_mode = ssl.CERT_REQUIRED
-    return server
+def relay(tmp_path):
+    with devo_relay(tmp_path / "ours") as server:
+        yield server
 
 
 def send(relay, *events, **settings):
@@ -94,11 +40,6 @@ def send(relay, *events, **settings):
     with Bench(DevoSink(**settings)) as bench:
         bench.send("in", *events)
         return bench.take("done"), bench.take("error")
-
-
-def delivered(relay):
-    line = re.compile(rb"<14>Jan  1 00:00:00 \S+ my\.app\.a\.b: (.*)\n")
-    return [json.loads(line.fullmatch(each)[1]) for each in relay.received]
 
 
 def test_one_event_is_one_line_and_a_bad_one_fails_alone(relay):
@@ -187,34 +128,10 @@ def test_refusals(unit, message):
         Flow().add("Devo", unit).run()
 
 
-class Api(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers["Content-Length"]))
-        request = SimpleNamespace(path=self.path, headers=self.headers, body=body, over=False)
-        self.server.received.append(request)
-        self.close_connection = True
-        try:
-            self.send_response(self.server.status)
-            self.send_header("Transfer-Encoding", "chunked")
-            self.end_headers()
-            for line in self.server.lines:
-                if line is None:
-                    return
-                data = line if isinstance(line, bytes) else json.dumps(line).encode() + b"\r\n"
-                self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
-            self.wfile.write(b"0\r\n\r\n")
-        finally:
-            request.over = True
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
-def api(serve):
-    return serve(Api, status=200, lines=[COLUMNS])
+def api(tmp_path):
+    with devo_api(tmp_path / "ours") as server:
+        yield server
 
 
 def ask(api, event=None, **settings):

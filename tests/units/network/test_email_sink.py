@@ -1,4 +1,3 @@
-import asyncio
 import email
 import email.policy
 import hmac
@@ -6,61 +5,22 @@ import json
 from contextlib import ExitStack
 
 import pytest
-from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
 from flowkit import FlowError
 from flowkit.testing import Bench
 from flowkit_units import EmailSink, Tick
 from tests.parts import flow_of
+from tests.smtp_server import Inbox, smtp_server
 
 BASICS = {"host": "127.0.0.1", "sender": "Flows <flows@example.test>", "to": "ana@example.test"}
-
-
-class Inbox:
-    def __init__(self):
-        self.envelopes = []
-        self.refusals = {}
-        self.asked = 0
-        self.limit, self.over_limit = 1000, ""
-        self.data_answers = []
-
-    async def handle_RCPT(self, server, session, envelope, address, options):
-        self.asked += 1
-        if len(envelope.rcpt_tos) >= self.limit:
-            return self.over_limit
-        if address not in self.refusals:
-            envelope.rcpt_tos.append(address)
-        return self.refusals.get(address, "250 OK")
-
-    async def handle_DATA(self, server, session, envelope):
-        answer = self.data_answers.pop(0) if self.data_answers else "250 OK"
-        if answer is None:
-            await asyncio.sleep(600)
-        if answer.startswith("250"):
-            self.envelopes.append(envelope)
-        return answer
-
-    def recipients(self):
-        return [address for envelope in self.envelopes for address in envelope.rcpt_tos]
-
-    def message(self):
-        [envelope] = self.envelopes
-        return email.message_from_bytes(envelope.content, policy=email.policy.default)
 
 
 @pytest.fixture
 def listen(free_port):
     """Starts an SMTP server with aiosmtpd's options, and gives its Inbox."""
     with ExitStack() as stack:
-
-        def start(**options):
-            controller = Controller(Inbox(), "127.0.0.1", free_port, ready_timeout=60, **options)
-            controller.start()
-            stack.callback(controller.stop)
-            return controller.handler
-
-        yield start
+        yield lambda **options: stack.enter_context(smtp_server(free_port, **options))
 
 
 @pytest.fixture
