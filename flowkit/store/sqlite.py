@@ -5,12 +5,13 @@ import sqlite3
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from flowkit.store.database import Connection, Database, SqlFragments, T, Value
 
+_ROWS_PER_STATEMENT = 64
 _FRAGMENTS = SqlFragments(
     key="BLOB",
     blob="BLOB",
@@ -51,10 +52,14 @@ class _SqliteConnection(Connection):
         self.execute("BEGIN IMMEDIATE")
 
     def insert(self, table: str, rows: Iterable[Sequence[Value]]) -> None:
+        """Many rows to a statement take half the time. The rest share one prepared statement."""
         rest = iter(rows)
-        if first := next(rest, None):
-            sql = f"INSERT INTO {table} VALUES ({','.join('?' * len(first))})"
-            self.driver.executemany(sql, chain([first], rest))
+        while some := list(islice(rest, _ROWS_PER_STATEMENT)):
+            start, row = f"INSERT INTO {table} VALUES ", f"({','.join('?' * len(some[0]))})"
+            if len(some) == _ROWS_PER_STATEMENT:
+                self._send(start + ",".join([row] * len(some)), list(chain.from_iterable(some)))
+            else:
+                self.driver.executemany(start + row, some)
 
     def _send(self, sql: str, values: Sequence[Value]) -> Any:
         return self.driver.execute(sql, values)

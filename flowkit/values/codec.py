@@ -5,7 +5,7 @@ from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from itertools import chain
-from operator import attrgetter
+from operator import attrgetter, countOf
 from types import NoneType
 from typing import Any
 
@@ -21,10 +21,11 @@ _DEEPEST = 2 * MAX_DEPTH  # room for the state that surrounds the deepest event
 _PLAIN = frozenset({type(None), bool, float, bytes})
 _SMALLEST, _LARGEST = -(2**63), 2**63 - 1
 _FEWEST_ROWS = 32
-"""A list of at least this many events with the same fields is stored as columns."""
+"""A list of at least this many events or lists of one shape is stored as columns."""
 
 # The tags are part of the stored format: add to them, and never renumber.
 _INT, _DATETIME, _DATE, _TIMEDELTA, _DECIMAL, _TEXT, _HEADERS, _COLUMNS, _DECIMALS = range(1, 10)
+_ROWS = 10
 _NO_OFFSET = b"-00:00"
 """How RFC 3339 writes a time in UTC whose own offset is unknown."""
 _READERS: dict[int, Callable[[bytes], Any]] = {
@@ -39,6 +40,7 @@ _READERS: dict[int, Callable[[bytes], Any]] = {
     _HEADERS: lambda data: Headers(_decode(data)),
     _COLUMNS: lambda data: events_of(columns := _decode(data), zip(*columns.values(), strict=True)),
     _DECIMALS: lambda data: list(map(Decimal, data.decode().split())),
+    _ROWS: lambda data: list(map(list, zip(*_decode(data), strict=True))),
 }
 _encode = msgspec.msgpack.Encoder().encode
 _decoder = msgspec.msgpack.Decoder(ext_hook=lambda tag, data: _READERS[tag](bytes(data)))
@@ -94,7 +96,8 @@ def check_storable(value: Any) -> None:
 
 def check_fits(value: Any) -> None:
     """Raise unless this can be stored a few levels inside other state, as a table's value is."""
-    if not _surely_storable(value, _DEEPEST - 4):
+    is_long = isinstance(value, list) and len(value) >= _FEWEST_ROWS
+    if not ((is_long and _are_flat_events(value)) or _surely_storable(value, _DEEPEST - 4)):
         check_storable(value)  # for a message with the path as the user knows it
         pack([[[[value]]]])
 
@@ -160,7 +163,8 @@ def _tagged(value: Any, room: int) -> Any:
     if not isinstance(value, dict):
         if isinstance(value, Values):
             return _packed_column(value, room - 1)
-        return _as_columns(value, room - 1) or _tagged_list(value, room - 1)
+        quick = len(value) >= _FEWEST_ROWS and _in_bulk(value, room - 1)
+        return quick or _tagged_list(value, room - 1)
     tagged = _tagged_dict(value, room - 1)
     return Ext(_HEADERS, _encode(tagged)) if kind is Headers else tagged
 
@@ -169,7 +173,8 @@ def _tagged_dict(value: dict[Any, Any], room: int) -> dict[str, Any]:
     tagged = {}
     for key, item in value.items():
         kind, name = type(item), key if type(key) is str and key.isascii() else _plain_key(key)
-        if kind in _PLAIN or (kind is int and _SMALLEST <= item <= _LARGEST):
+        plain = item.isascii() if kind is str else kind in _PLAIN
+        if plain or (kind is int and _SMALLEST <= item <= _LARGEST):
             tagged[name] = item  # without a call, which would double the time
             continue
         try:
@@ -199,8 +204,15 @@ def _tagged_list(value: Sequence[Any], room: int) -> list[Any]:
     return tagged
 
 
+def _in_bulk(items: Sequence[Any], room: int) -> Any:
+    """Four times as quick as item by item. None leaves any fault for that way to name."""
+    with suppress(_Unstorable, OverflowError, UnicodeError):
+        if tagged := _as_columns(items, room) or _as_a_whole(Values(items), room):
+            return msgspec.Raw(_encode(tagged))
+    return None
+
+
 def _as_columns(events: Sequence[Any], room: int) -> Ext | None:
-    """Four times as quick as event by event. None leaves any fault for that way to name."""
     if room and len(events) >= _FEWEST_ROWS and (columns := columns_of(events)):
         with suppress(_Unstorable):
             return Ext(_COLUMNS, _encode(_tagged_dict(columns, room)))
@@ -215,6 +227,10 @@ def _packed_column(values: Values, room: int) -> Any:
 
 
 def _tagged_column(values: Values, room: int) -> Any:
+    return _as_a_whole(values, room) or _as_columns(values, room) or _tagged_list(values, room)
+
+
+def _as_a_whole(values: Values, room: int) -> Any:
     types = values.types
     if types <= _PLAIN | {str, int}:
         return values
@@ -225,7 +241,16 @@ def _tagged_column(values: Values, room: int) -> Any:
         zones = set(map(id, map(attrgetter("tzinfo"), filter(None, values))))
         if zones == {id(UTC)}:  # ASSUMED_UTC is equal to it
             return values
-    return _as_columns(values, room) or _tagged_list(values, room)
+    if room and types <= {list, tuple} and _are_rows(values):
+        columns = map(Values, zip(*values, strict=True))
+        with suppress(_Unstorable):
+            return Ext(_ROWS, _encode([_packed_column(each, room - 1) for each in columns]))
+    return None
+
+
+def _are_rows(lists: Sequence[Sequence[Any]]) -> bool:
+    """Whether they are equally long, and shorter than their columns."""
+    return 0 < len(lists[0]) < len(lists) == countOf(map(len, lists), len(lists[0]))
 
 
 def _tagged_scalar(value: Any) -> Any:

@@ -49,6 +49,15 @@ def test_many_events_with_the_same_fields_come_back_exactly(first, second, one_i
     assert repr(unpack(pack(events))) == repr(events)
 
 
+@seeded
+@given(columns, columns, st.booleans())
+def test_long_lists_of_values_and_of_lists_come_back_exactly(first, second, one_is_longer):
+    rows = [[a, [b], []] for a, b in zip(first, second, strict=True)] * 20
+    rows[-1] = [*rows[-1], 0] if one_is_longer else rows[-1]
+    for value in (first * 20, rows):
+        assert repr(unpack(pack(value))) == repr(value)
+
+
 def test_tuples_and_subclasses_come_back_plain():
     value = (Counter("aa"), pendulum.duration(days=8, hours=1), -(10**5000))
     assert unpack(pack(value)) == [{"a": 2}, timedelta(days=8, hours=1), -(10**5000)]
@@ -60,6 +69,8 @@ def test_what_cannot_be_stored_is_named(store):
         store({"a": [0, {"b": {1}}]})
     with pytest.raises(ValueError, match=r"type set \(at \[40\].b\)"):
         store([{"b": 1}] * 40 + [{"b": {1}}])
+    with pytest.raises(ValueError, match=r"type set \(at \[40\]\[1\]\)"):
+        store([[0, 1]] * 40 + [[0, {1}]])
     with pytest.raises(ValueError, match="int key 1"):
         store([{1: 2}] * 40)
     with pytest.raises(ValueError, match="int key 1"):
