@@ -317,10 +317,10 @@ class ForCauses(Protocol):
         that handles batches passes a function that returns the event being worked on.
         """
 
-    def hold_cause(self) -> bytes | None:
-        """Keep the current cause open, for an event that goes into a table. Store what it gives."""
+    def hold_cause(self, count: int = 1) -> bytes | None:
+        """Keep the current cause open, for events that go into a table. Store what it gives."""
 
-    def release_cause(self, held: bytes | None) -> None: ...
+    def release_cause(self, held: bytes | None, count: int = 1) -> None: ...
 
     def is_superseded(self, held: bytes | None) -> bool:
         """Whether to drop one held event, since a rerun has done its tick again."""

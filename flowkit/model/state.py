@@ -146,6 +146,9 @@ class DelayQueue(Protocol):
         Raises, and changes nothing, if the event cannot be stored or the queue is full.
         """
 
+    def put_all(self, instants: list[int], events: list[Event]) -> None:
+        """Hold each event until its instant, in microseconds. If this raises, it holds none."""
+
     def cancel(self, key: str) -> None: ...
     def __len__(self) -> int: ...
 

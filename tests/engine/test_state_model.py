@@ -93,3 +93,33 @@ def test_a_delay_releases_what_a_dict_says_is_due(keys, rounds):
             assert bench.status()["pending"] == len(model)
         bench.advance("1m")
         assert bench.take("out") == [event for _, _, event in sorted(model.values())]
+
+
+@pytest.mark.parametrize(("most", "padding"), [(5, 0), (700, 0), (300, 2000), (12_000, 0)])
+def test_a_delay_without_a_key_releases_each_event_once_and_in_order(most, padding):
+    """Stored pages overlap in time and are partly released. Padding makes them split."""
+    chance, model, serial = random.Random(most), [], 0
+    with Bench(Delay(by="{{ wait }}s")) as bench:
+        for turn in range(12 if most > 1000 else 60):
+            match chance.choice(["hold", "advance", "restart"]) if turn else "hold":
+                case "hold":
+                    size = chance.choice([1, most // 10 + 1]) if turn else most
+                    events = [
+                        {"wait": chance.randint(1, 60), "serial": number, "text": "x" * padding}
+                        for number in range(serial, serial + size)
+                    ]
+                    serial += size
+                    bench.send("in", *events)
+                    now = bench.now
+                    model += [(now + timedelta(seconds=x["wait"]), x["serial"], x) for x in events]
+                case "advance":
+                    bench.advance(f"{chance.randrange(12)}s")
+                case "restart":
+                    bench.restart(after=f"{chance.randrange(12)}s")
+            model.sort()
+            now = bench.now
+            assert bench.take("out") == [event for at, _, event in model if at <= now]
+            model = [each for each in model if each[0] > now]
+            assert bench.status()["pending"] == len(model)
+        bench.advance("1m")
+        assert bench.take("out") == [event for _, _, event in model]

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from datetime import datetime
 from functools import cached_property, partial
-from itertools import islice
+from itertools import groupby, islice
+from operator import itemgetter
 from typing import Any
 
 from flowkit.engine.batch import Origin
@@ -11,8 +12,8 @@ from flowkit.engine.clock import SECOND
 from flowkit.engine.extensions import Workers
 from flowkit.engine.node import Node
 from flowkit.engine.progress.agenda import is_timed
-from flowkit.engine.state.timers import Timer
 from flowkit.model.protocols import Scheduled
+from flowkit.model.state import EARLIEST
 from flowkit.values import Event, check_fits, to_datetime, to_micros
 
 _TIMERS_PER_TURN = 1024
@@ -24,10 +25,16 @@ class TimerAlarm:
     keeps_running = True
 
     def __init__(
-        self, node: Node, name: str, on_due: Callable[[Timer], None], *, aside: bool = False
+        self,
+        node: Node,
+        name: str,
+        on_due: Callable[[Any, Any, Any], object],
+        on_error: Callable[[Event | None, str | None, Exception], None],
+        *,
+        aside: bool = False,
     ) -> None:
         """Timers that are `aside` only remind the unit of something, and hold no events."""
-        self._node, self._on_due, self._aside = node, on_due, aside
+        self._node, self._on_due, self._on_error, self._aside = node, on_due, on_error, aside
         self._timers = timers = node.state.timers(name)
         self.next_due, self.span = timers.earliest, timers.span
         self.waits_for_backlog = timers.next_has_key
@@ -36,24 +43,34 @@ class TimerAlarm:
         else:
             node.alarms.append(self)
 
-    def set(self, at: datetime, timer: Timer) -> None:
+    def set(self, at: datetime, key: str) -> None:
         micros = to_micros(at)
-        if timer.key is not None:
-            self.cancel(timer.key)
-        self._timers.set(micros, timer)
-        if timer.origin:
-            self._node.hold(timer.origin, 1, timed=True)
-        self._node.touch()
-        self._node.reschedule()
+        self.cancel(key)
+        self._timers.set(micros, key)
 
     def put(self, at: datetime, event: Event, key: str | None = None, note: Any = None) -> None:
+        micros, origin = to_micros(at), None if self._aside else self._node.origin
         if self._node.work.mode.durable:
             check_fits(event)
-        self.set(at, Timer(key, [event, note], None if self._aside else self._node.origin))
+        if key is not None and (replaced := self._timers.cancel(key)):
+            self._changed(replaced, -1)
+        self._timers.set(micros, key, event, note, origin)
+        self._changed(origin, 1)
+
+    def put_all(self, instants: list[int], events: list[Event]) -> None:
+        origin = None if self._aside else self._node.origin
+        if self._node.work.mode.durable:
+            check_fits(events)
+        if events:
+            self._timers.set_all(instants, events, origin)
+            self._changed(origin, len(events))
 
     def cancel(self, key: str) -> None:
-        if origin := self._timers.cancel(key):
-            self._node.hold(origin, -1, timed=True)
+        self._changed(self._timers.cancel(key), -1)
+
+    def _changed(self, origin: Origin | None, held: int) -> None:
+        if origin and held:
+            self._node.hold(origin, held, timed=True)
         self._node.touch()
         self._node.reschedule()
 
@@ -61,15 +78,24 @@ class TimerAlarm:
         return len(self._timers)
 
     def fire(self, until: int) -> None:
-        node, clock = self._node, self._node.work.mode.clock
-        for at, timer in islice(self._timers.pop_due(until), _TIMERS_PER_TURN):
-            held = timer.origin or node.own_origin
-            time = None if self._aside else clock.time_if_missed(at)
-            node.hold(held, -1, timed=True)
-            if timer.origin and node.work.ledger.drops(held.cause, node.name):
-                continue
-            node.origin = held if held.time == time else held._replace(time=time)
-            self._on_due(timer)
+        node, on_due = self._node, self._on_due
+        missed_until = EARLIEST if self._aside else node.work.mode.clock.missed_until
+        due = islice(self._timers.pop_due(until), _TIMERS_PER_TURN)
+        for origin, run in groupby(due, itemgetter(-1)):
+            held, count = origin or node.own_origin, 0
+            may_drop = node.work.ledger.has_superseded(held.cause, node.name)
+            for at, _, key, event, note, _ in run:
+                count += 1
+                if may_drop and node.work.ledger.drops(held.cause, node.name):
+                    continue
+                if held.time != (time := at if at < missed_until else None):
+                    held = held._replace(time=time)
+                node.origin = held
+                try:
+                    on_due(event, key, note)
+                except Exception as error:
+                    self._on_error(event, key, error)
+            self._changed(origin, -count)
         node.origin = node.own_origin
 
 

@@ -21,7 +21,6 @@ from flowkit.engine.progress.watermark import EventWatermark, FlowWatermark
 from flowkit.engine.state.queue import Codec, DurableQueue
 from flowkit.engine.state.releases import last_released, read_released
 from flowkit.engine.state.shared_rows import SHARED, SharedRows
-from flowkit.engine.state.timers import Timer
 from flowkit.model.graph import Endpoint
 from flowkit.model.outputs import OutputLog
 from flowkit.model.protocols import Scheduled, SharesTable
@@ -48,7 +47,7 @@ class ProgressServices:
         self._timers: TimerAlarm | None = None
         self._schedule: ScheduleAlarm | None = None
         if "timer" in node.hooks:
-            self._timers = TimerAlarm(node, "@timers", self._fire)
+            self._timers = TimerAlarm(node, "@timers", self._fire, self._timer_failed)
         if isinstance(node.unit, Scheduled):
             self._schedule = ScheduleAlarm(
                 node, node.unit, workers, partial(self._outcomes.may_shard, node)
@@ -87,18 +86,17 @@ class ProgressServices:
             raise TypeError(f"{self.name} sets a timer, but has no timer() method")
         if not isinstance(key, str):
             raise TypeError(f"a timer's key is text, not {type(key).__name__}")
-        self._timers.set(at, Timer(key))
+        self._timers.set(at, key)
 
     def cancel_timer(self, key: str) -> None:
         if self._timers is not None:
             self._timers.cancel(key)
 
-    def _fire(self, timer: Timer) -> None:
-        assert timer.key is not None
-        try:
-            self._node.methods.timer(timer.key)
-        except Exception as error:
-            self._failures.caught(self._node, "", {"key": timer.key}, error)
+    def _fire(self, _: None, key: str, note: None) -> None:
+        self._node.methods.timer(key)
+
+    def _timer_failed(self, event: Event | None, key: str | None, error: Exception) -> None:
+        self._failures.caught(self._node, "", {"key": key} if event is None else event, error)
 
     def queue(self, name: str, of: type[V], *, holds_events: bool = True) -> Queue[V]:
         if name not in self._queues:
@@ -114,15 +112,9 @@ class ProgressServices:
         *,
         holds_events: bool = True,
     ) -> DelayQueue:
-        def fire(timer: Timer) -> None:
-            event, note = timer.value
-            try:
-                on_due(event, timer.key, note)
-            except Exception as error:
-                self._failures.caught(self._node, "", event, error)
-
         if name not in self._queues:
-            alarm = self._queues[name] = TimerAlarm(self._node, name, fire, aside=not holds_events)
+            alarm = TimerAlarm(self._node, name, on_due, self._timer_failed, aside=not holds_events)
+            self._queues[name] = alarm
             if holds_events:
                 reorders = self._completion.upstream(self._node).has_several_paths_in()
                 self.holds_events(alarm.span, reorders=reorders)
@@ -284,13 +276,13 @@ class ProgressServices:
         key = self._outcomes.begin_range(self.name, first, last, size, recipe, state=state)
         self._node.origin = self._node.origin._replace(cause=key)
 
-    def hold_cause(self) -> bytes | None:
+    def hold_cause(self, count: int = 1) -> bytes | None:
         key = self._node.origin.cause
-        self._ledger.hold(key, self.name, 1, timed=True)
+        self._ledger.hold(key, self.name, count, timed=True)
         return key
 
-    def release_cause(self, held: bytes | None) -> None:
-        self._ledger.hold(held, self.name, -1, timed=True)
+    def release_cause(self, held: bytes | None, count: int = 1) -> None:
+        self._ledger.hold(held, self.name, -count, timed=True)
 
     def is_superseded(self, held: bytes | None) -> bool:
         return self._ledger.drops(held, self.name)

@@ -189,12 +189,17 @@ class Ledger:
         assert isinstance(unit, Scheduled)
         return {shared.key_in(x): x for _, x in unit.ticks_in(shared.recipe, time, time, 0)}
 
+    def has_superseded(self, key: bytes | None, unit: str) -> bool:
+        cause = self.get(key)
+        return bool(cause and cause.superseded and cause.superseded.get(unit))
+
     def drops(self, key: bytes | None, unit: str) -> bool:
         """Whether a unit must drop an event that it has held, since a rerun has taken its place."""
-        cause = self.get(key)
-        if not (cause and cause.superseded and cause.superseded.get(unit)):
+        if not self.has_superseded(key, unit):
             return False
-        self.change(key)
+        cause = self.change(key)
+        assert cause
+        assert cause.superseded
         cause.superseded[unit] -= 1
         return True
 

@@ -12,7 +12,6 @@ from typing import Any
 
 from flowkit.engine.mode import Mode
 from flowkit.engine.state.format import noticing_damage
-from flowkit.engine.state.timers import Timer
 from flowkit.engine.state.unit_state import Summary, UnitState
 from flowkit.expressions import names_a_secret
 from flowkit.model.graph import Graph
@@ -61,7 +60,7 @@ def migrate(unit: Unit, state: UnitState, tables: OldTables, time: int | None) -
     for migration in _migrations():
         migration(unit, tables)
     for key, (at, _) in sorted(tables.pop("@timers", {}).items(), key=lambda timer: timer[1]):
-        state.timers("@timers").set(at, Timer(key))
+        state.timers("@timers").set(at, key)
     for call in tables.get("@calls", {}).values():
         call |= {"runs": [[[call["lane"], time], len(call["events"])]], "seconds": 0}
         if spool := call.get("spool"):  # it gains its size. A lost one must not seem to have ended

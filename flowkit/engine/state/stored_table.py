@@ -8,8 +8,8 @@ import hashlib
 from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar
 
-from flowkit.engine.state.timers import Timer, TimerCounts, Timers
-from flowkit.model.state import Key
+from flowkit.engine.state.timers import TimerCounts, Timers
+from flowkit.model.state import LATEST, Key
 from flowkit.store import Index
 
 V = TypeVar("V")
@@ -104,14 +104,14 @@ class IndexedTable(Generic[V]):
     def set_due(self, key: Key, at: int | None) -> None:
         self._due.cancel(name := repr(key))
         if at is not None:
-            self._due.set(at, Timer(name, key))
+            self._due.set(at, name, key)
         self._on_change()
 
     def next_due(self) -> int | None:
         return self._due.earliest()
 
     def pop_due(self) -> Key:
-        key: Key = next(self._due.pop_due(self._due.earliest() or 0))[1].value
+        key: Key = next(self._due.pop_due(LATEST))[3]
         self._on_change()
         return key
 

@@ -42,6 +42,17 @@ def test_an_event_that_cannot_be_stored_fails_alone():
         assert "cannot store" in bench.take("error")[0]["error"]
 
 
+def test_a_long_batch_waits_up_to_the_limit_and_without_its_bad_event():
+    events = [{"id": number} for number in range(60)]
+    with Bench(flow_of(settings={"limits": {"keys": 50}}, Pair=Join(key="id"))) as bench:
+        bench.send("Pair.left", *events[:20], {"id": "bad", "value": {1}}, *events[20:40])
+        bench.send("Pair.left", *events[40:])
+        assert len(bench.dead_letters) == 11
+        bench.restart()
+        bench.send("Pair.right", *events)
+        assert bench.take("Pair.out") == events[:50]
+
+
 def test_in_event_time_two_sources_pair_however_fast_each_is_read():
     flow = flow_of(
         "A -> Early -> J.left",

@@ -78,6 +78,16 @@ def test_a_bad_event_fails_and_leaves_the_held_one_alone(bad):
         assert (bench.take("out"), len(bench.take("error"))) == ([good], 1)
 
 
+@pytest.mark.parametrize("bad", [{"wait": "soon"}, {"wait": "1m", "value": {1}}])
+def test_a_bad_event_in_a_long_batch_fails_alone(bad):
+    good = [{"wait": "1m", "value": number} for number in range(80)]
+    with Bench(Delay(by="{{ wait }}")) as bench:
+        bench.send("in", *good[:40], bad, *good[40:])
+        assert len(bench.take("error")) == 1
+        bench.restart(after="1m")
+        assert bench.take("out") == good
+
+
 def test_cancel_needs_a_key():
     with Bench(Delay(by="1m")) as bench:
         bench.send("cancel", {})

@@ -72,7 +72,7 @@ class Expiring(Unit, Stateful):
     ) -> None:
         """Call `take(event, key, time)` for each, once all that has expired by then is gone."""
         time_field, now = self.time_field, self.watermark.enter()
-        if not time_field:
+        if self.goes_by_the_clock:
             self._expire_what_is_over()
         for event in events:
             try:
@@ -80,7 +80,8 @@ class Expiring(Unit, Stateful):
                 take(event, key, self._advance(event[time_field]) if time_field else now)
             except (LookupError, ValueError, TypeError, OverflowError, RecursionError) as error:
                 self.ctx.fail(event, error, port)
-        self._plan()
+        if self.within:
+            self._plan()
 
     def _advance(self, time: Any) -> int:
         at, watermark = micros(time, self._zone), self.watermark

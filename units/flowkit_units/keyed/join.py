@@ -1,6 +1,5 @@
 from bisect import bisect_left, insort
 from collections.abc import Hashable, Iterable, Mapping
-from functools import partial
 from typing import Any
 
 from flowkit import Duration, Edit, Event, FieldName, FieldNames, GuardsRecovery, Letter, Redo
@@ -8,6 +7,9 @@ from flowkit_units.keyed.combining import combined
 from flowkit_units.keyed.expiring import Expiring
 from flowkit_units.keys import restored, short_key_function
 from flowkit_units.lists import listed
+
+Waiting = dict[Hashable, list[list[Any]]]
+"""For each key, the entries of one side in order."""
 
 
 class Join(Expiring, GuardsRecovery):
@@ -43,8 +45,12 @@ class Join(Expiring, GuardsRecovery):
         self._serial = 0
         self._replayed: set[int] = set()
         """The serials of the entries that a replay has brought."""
-        self._waiting: dict[str, dict[Hashable, list[list[Any]]]] = {"left": {}, "right": {}}
-        """For each side and key, its entries in order."""
+        self._pairs: list[Event] = []
+        """Pairs that have yet to be emitted, whose waiting halves all had the same cause."""
+        self._partners_cause: bytes | None = None
+        self._side = "left"
+        """The input of the batch that is being taken."""
+        self._waiting: dict[str, Waiting] = {"left": {}, "right": {}}
         for entry in sorted(self.entries.entries.values()):
             serial, side, key = entry[1:4]
             self._waiting[side].setdefault(restored(key), []).append(entry)
@@ -84,48 +90,93 @@ class Join(Expiring, GuardsRecovery):
         self._take_all(events, "right", "left")
 
     def _take_all(self, events: list[Event], side: str, other_side: str) -> None:
+        entries, own, others = self.entries, self._waiting[side], self._waiting[other_side]
+        shared, prefix, span, is_left = self._key_fields, self.prefix, self.span, side == "left"
+        before, cause, all_fit, is_replay = self._serial, None, False, False
+
+        def take(event: Event, key: Hashable, at: int) -> None:
+            nonlocal cause, all_fit, is_replay
+            while candidates := others.get(key):
+                # By the clock, whatever has not expired is a partner: downtime does not count.
+                place = bisect_left(candidates, [at - span + 1]) if self.time_field else 0
+                if place == len(candidates) or candidates[place][0] - at >= span:
+                    break
+                _, _, _, _, partner, its_cause = self._withdraw(others, key, place)
+                if (self._pairs and its_cause == self._partners_cause) or self._begin(its_cause):
+                    left, right = (event, partner) if is_left else (partner, event)
+                    self._pairs.append(combined(left, right, shared, prefix))
+                    return
+            if not all_fit:
+                entries.check(event)
+                entries.check_room(self._serial + 1)
+            if self._serial == before:  # the first to wait does this for the whole batch
+                cause, is_replay = self.ctx.hold_cause(len(events)), self._is_replay()
+                all_fit = len(events) > 1 and self._all_fit(events)
+            self._serial = serial = self._serial + 1
+            entries.save(serial, entry := [at, serial, side, key, event, cause])
+            if is_replay:
+                self._replayed.add(serial)
+            if key in own:
+                insort(own[key], entry)
+            else:
+                own[key] = [entry]
+
+        self._side = side
+        self.take_each(side, events, self._key_of, take)
+        self._emit_pairs()
+        if 0 < (waited := self._serial - before) < len(events):
+            self.ctx.release_cause(cause, len(events) - waited)
+
+    def _is_replay(self) -> bool:
         cause = self.ctx.cause()
-        self._is_replay = bool(cause and cause.replayed and not self.ctx.force)
-        self.take_each(side, events, self._key_of, partial(self._take, side, other_side))
+        return bool(cause and cause.replayed and not self.ctx.force)
+
+    def _all_fit(self, events: list[Event]) -> bool:
+        try:
+            self.entries.check(events)
+        except ValueError:
+            return False
+        return len(self.entries) + len(events) <= self.ctx.limits.keys
+
+    def _begin(self, partners_cause: bytes | None) -> bool:
+        """Begin a run of pairs, unless a rerun has taken the place of this partner."""
+        self._emit_pairs()
+        if self.ctx.is_superseded(partners_cause):
+            self.ctx.release_cause(partners_cause)
+            return False
+        self._partners_cause = partners_cause
+        return True
+
+    def _emit_pairs(self) -> None:
+        """A pair follows from its left event."""
+        if not self._pairs:
+            return
+        pairs, self._pairs = self._pairs, []
+        self.ctx.release_cause(self._partners_cause, len(pairs))
+        if self._side == "left":
+            self.ctx.emit_batch("out", pairs)
+        else:
+            own = self.ctx.adopt_cause(self._partners_cause)
+            self.ctx.emit_batch("out", pairs)
+            self.ctx.adopt_cause(own)
 
     def finish(self) -> None:
         for entry in sorted(self.entries.entries.values()):
             self._give_up(entry)
 
     def expire(self, key: Hashable) -> None:
+        self._emit_pairs()
         self._give_up(self.entries[key])
 
-    def _take(self, side: str, other_side: str, event: Event, key: Hashable, at: int) -> None:
-        if candidates := self._waiting[other_side].get(key):
-            # By the clock, whatever has not expired is a partner: downtime does not count.
-            place = bisect_left(candidates, [at - self.span + 1]) if self.time_field else 0
-            if place < len(candidates) and candidates[place][0] - at < self.span:
-                partner, cause = self._withdraw(other_side, key, place)
-                if self.ctx.is_superseded(cause):
-                    self._take(side, other_side, event, key, at)
-                elif side == "left":
-                    self.ctx.emit("out", combined(event, partner, self._key_fields, self.prefix))
-                else:  # a pair follows from its left event
-                    self._emit_for(
-                        cause, "out", combined(partner, event, self._key_fields, self.prefix)
-                    )
-                return
-        self.entries.check(event)
-        self.entries.check_room(self._serial + 1)
-        self._serial += 1
-        entry = [at, self._serial, side, key, event, self.ctx.hold_cause()]
-        self.entries.save(self._serial, entry)
-        if self._is_replay:
-            self._replayed.add(self._serial)
-        insort(self._waiting[side].setdefault(key, []), entry)
-
     def _give_up(self, entry: list[Any]) -> None:
-        side, key = entry[2], restored(entry[3])
-        event, cause = self._withdraw(side, key, bisect_left(self._waiting[side][key], entry[:2]))
+        _, serial, side, key, event, cause = entry
+        waiting, key = self._waiting[side], restored(key)
+        self._withdraw(waiting, key, bisect_left(waiting[key], entry[:2]))
+        self.ctx.release_cause(cause)
         if self.ctx.is_superseded(cause):
             return
         own = self.ctx.adopt_cause(cause)
-        if entry[1] in self._replayed:
+        if serial in self._replayed:
             self.ctx.refuse(side, [event], _partner_is_gone(has_cause=True))
         else:
             self.ctx.emit(
@@ -133,19 +184,13 @@ class Join(Expiring, GuardsRecovery):
             )
         self.ctx.adopt_cause(own)
 
-    def _emit_for(self, cause: bytes | None, port: str, event: Event) -> None:
-        own = self.ctx.adopt_cause(cause)
-        self.ctx.emit(port, event)
-        self.ctx.adopt_cause(own)
-
-    def _withdraw(self, side: str, key: Hashable, place: int) -> tuple[Event, bytes | None]:
-        waiting = self._waiting[side]
-        entry = waiting[key].pop(place)
-        if not waiting[key]:
+    def _withdraw(self, waiting: Waiting, key: Hashable, place: int) -> list[Any]:
+        same_key = waiting[key]
+        entry = same_key.pop(place)
+        if not same_key:
             del waiting[key]
-        event, cause = self.entries.pop(entry[1])[-2:]
-        self.ctx.release_cause(cause)
-        return event, cause
+        self.entries.pop(entry[1])
+        return entry
 
 
 def _partner_is_gone(*, has_cause: bool) -> str:

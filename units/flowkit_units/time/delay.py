@@ -15,9 +15,13 @@ from flowkit import (
     Zone,
     duration,
     stated_instant,
+    to_micros,
 )
 from flowkit_units.keys import key_function
 from flowkit_units.lists import listed
+
+Plan = list[datetime] | Exception
+"""The instants at which an event is to leave, in order, or why it has none."""
 
 
 class Delay(Unit, Stateful):
@@ -61,7 +65,8 @@ class Delay(Unit, Stateful):
         return given
 
     def open(self) -> None:
-        self._by = None if self.by is None else self.ctx.template(self.by).render
+        by = None if self.by is None else self.ctx.template(self.by)
+        self._by, self._is_fixed = by and by.render, bool(by and by.constant)
         self._until = [self.ctx.expression(source) for source in listed(self.until)]
         self._edits = self.ctx.table("key_edits", int, lasting=True)
         self._key_of = self._key_function()
@@ -83,9 +88,41 @@ class Delay(Unit, Stateful):
         self._edits.put("", self._edits.get("", 0) + 1)
         self._key_of = self._key_function()
 
-    def on_in(self, event: Event) -> None:
+    def batch_in(self, events: list[Event]) -> None:
         now = self.ctx.now()
-        moments = [now + duration(self._by(event))] if self._by else self._instants(event)
+        if self._is_fixed:
+            plans = [self._plan({}, now)] * len(events)
+        else:
+            plans = [self._plan(event, now) for event in events]
+        if self.key or self.time_field or not self._hold_all(events, plans, now):
+            for event, plan in zip(events, plans, strict=True):
+                if isinstance(plan, Exception):
+                    self.ctx.fail(event, plan, "in")
+                    continue
+                try:
+                    self._take(event, plan, now)
+                except (LookupError, ValueError, TypeError, OverflowError, RecursionError) as error:
+                    self.ctx.fail(event, error, "in")
+
+    def _plan(self, event: Event, now: datetime) -> Plan:
+        try:
+            return [now + duration(self._by(event))] if self._by else self._instants(event)
+        except Exception as error:
+            return error
+
+    def _hold_all(self, events: list[Event], plans: list[Plan], now: datetime) -> bool:
+        """Hold a batch in one step if each event has one instant, which is ahead, and all fit."""
+        moments = [x[0] for x in plans if isinstance(x, list) and len(x) == 1]
+        if len(moments) < len(events) or min(moments) <= now:
+            return False
+        micros = {moment: to_micros(moment) for moment in set(moments)}
+        try:
+            self._held.put_all([micros[moment] for moment in moments], events)
+        except (ValueError, OverflowError):
+            return False
+        return True
+
+    def _take(self, event: Event, moments: list[datetime], now: datetime) -> None:
         ahead = [moment for moment in moments if moment > now]
         key = self._key_of(event) if self.key else None
         if ahead:
@@ -103,6 +140,9 @@ class Delay(Unit, Stateful):
 
     def release(self, event: Event, key: str | None, note: Any) -> None:
         """`note` has the event's instants and the index of this one, if they are needed."""
+        if not (note or self.time_field):
+            self.ctx.emit("out", event)
+            return
         moments, index = note or ([self.ctx.now()], 0)
         self._emit(event, moments[index])
         if index + 1 < len(moments):
