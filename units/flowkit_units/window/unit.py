@@ -31,7 +31,7 @@ from flowkit_units.lists import listed
 from flowkit_units.micros import SECOND, length, micros, moment
 from flowkit_units.window.aligned import AlignedWindows
 from flowkit_units.window.counted import CountedWindows
-from flowkit_units.window.fast_path import FastPath
+from flowkit_units.window.fast_path import FastPath, fast_path_for
 from flowkit_units.window.formulas import as_text, check_formula
 from flowkit_units.window.grid import differs_from_epoch
 from flowkit_units.window.recovery import PartialWindows, closed_window, partial_rerun
@@ -201,8 +201,7 @@ class Window(Step, Stateful, GuardsRecovery, Summarises):
 
     def operations(self) -> list[Operation]:
         windows, keys = self._windows, self._layout.key
-        if isinstance(windows, AlignedWindows) and FastPath.suits(windows.aggregates):
-            self._fast_path = FastPath(windows, by_arrival=not self.time_field)
+        self._fast_path = fast_path_for(windows, self._watermark, by_arrival=not self.time_field)
         arguments = map(self.ctx.expression, windows.aggregates.arguments)
         return [Feed([self._time(), *keys, *arguments], self._start_batch, self._fast_path)]
 
@@ -248,7 +247,7 @@ class Window(Step, Stateful, GuardsRecovery, Summarises):
             # The fast path's `+` would round a sum of Decimals to Python's 28 digits.
             self._has_decimals |= Decimal in map(type, values[keys:])
             if not self._has_decimals:
-                self._fast_path.point_at(time)
+                self._fast_path.point_at(time, at)
         return None
 
     def _hold_newest_cause(self) -> None:
