@@ -36,7 +36,13 @@ def short_key_function(key: FieldNames | None) -> Callable[[Event], Hashable]:
     fields = listed(key)
     if len(fields) == 1:
         field = fields[0]
-        return lambda event: short_key(event[field])
+
+        def key_of(event: Event) -> Hashable:
+            value = event[field]
+            usual = type(value) is int or (type(value) is str and len(value) <= _LONGEST_TEXT)
+            return value if usual else short_key(value)
+
+        return key_of
     return lambda event: tuple([short_key(event[field]) for field in fields])
 
 

@@ -16,7 +16,8 @@ from flowkit_units.keys import short_key_function
 from flowkit_units.lists import listed
 from flowkit_units.micros import length
 
-_SIMPLE = frozenset({int, float, str, bool, type(None)})
+_NUMBERS = frozenset({int, float, bool, type(None)})
+_SIMPLE = _NUMBERS | {str}
 
 
 class Reducer(Remembering, Stateful):
@@ -54,6 +55,9 @@ class Reducer(Remembering, Stateful):
         self._watermark = self.ctx.flow_watermark(self._forget_quiet_keys)
         self._key_of = short_key_function(self.key)
         self._initial = self.ctx.template(self.initial).render
+        self._initial_fields = frozenset(self.initial)
+        self._starts_alike = _NUMBERS.issuperset(map(type, self.initial.values()))
+        """Whether `initial` is itself the state of every new key, and is sure to be storable."""
         expressions = list(map(self.ctx.expression, self.update.values()))
         self._updates = list(zip(self.update, (each.evaluate for each in expressions), strict=True))
         self._reads_input = any(x.function or "input" in (x.fields or ()) for x in expressions)
@@ -78,13 +82,31 @@ class Reducer(Remembering, Stateful):
 
     def batch_in(self, events: list[Event]) -> None:
         now, updated = self._watermark.enter(), []
+        key_of, states, initial, updates = self._key_of, self._states, self.initial, self._updates
+        may_fill_up = len(states) + len(events) > self.ctx.limits.keys
         for event in events:
             try:
-                updated.append(event | self._update(event, now))
+                key = key_of(event)
+                if may_fill_up:
+                    states.check_room(key)
+                state = self._state(key, event)
+                names = state | event
+                for name in initial:
+                    names[name] = state[name]
+                if self._reads_input:
+                    names.setdefault("input", event)
+                for name, evaluate in updates:
+                    state[name] = value = evaluate(names)
+                    if type(value) not in _SIMPLE:
+                        names = names.copy()  # the value may be `event`, or hold it
+                        states.check({name: value})
+                    names[name] = value
+                states.save(key, [now, state])
+                updated.append(event | state)
             except Exception as error:
                 self.ctx.fail(event, error, "in")
         self.ctx.emit_batch("out", updated)
-        self._watermark.plan(self._states.next_expiry())
+        self._watermark.plan(states.next_expiry())
 
     def on_get(self, event: Event) -> None:
         self.ctx.emit("current", event | self._state(self._key_of(event), event))
@@ -101,30 +123,13 @@ class Reducer(Remembering, Stateful):
     def status(self) -> Event:
         return {"keys": len(self._states)}
 
-    def _update(self, event: Event, now: int) -> Event:
-        key = self._key_of(event)
-        if key not in self._states.entries:
-            self._states.check_room(key)
-        state = self._state(key, event)
-        names = state | event
-        for name in self.initial:
-            names[name] = state[name]
-        if self._reads_input:
-            names.setdefault("input", event)
-        for name, evaluate in self._updates:
-            state[name] = value = evaluate(names)
-            if type(value) not in _SIMPLE:
-                names = names.copy()  # the value may be `event`, or hold it
-                self._states.check({name: value})
-            names[name] = value
-        self._states.save(key, [now, state])
-        return state
-
     def _state(self, key: Hashable, event: Event) -> Event:
         """A copy. An edit of the flow may have added to `initial` since it was saved."""
         entry = self._states.get(key)
+        if entry is None and self._starts_alike:
+            return {**self.initial}
         saved: Event = entry[1] if entry else {}
-        if saved.keys() >= self.initial.keys():
+        if saved.keys() >= self._initial_fields:
             return saved.copy()
         state: Event = self._initial(event) | saved
         self._states.check(state)

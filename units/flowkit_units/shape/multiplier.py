@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from flowkit import Event, Unit
 
-_AT_ONCE = 10_000
+_AT_ONCE = 30_000
 """How many events a batch may turn into directly. The rest waits in the queue."""
 _PER_PULL = 2048
 

@@ -1,4 +1,4 @@
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -65,8 +65,7 @@ class Parse(Unit):
         ]
         if self.pattern:
             pattern = Pattern(self.pattern)
-            self._search, self._names = pattern.search, tuple(pattern.names)
-            self._numbers = *pattern.names.values(), 0  # with two or more, `group` gives a tuple
+            self._search, self._with_groups = pattern.search, _merger(pattern.names)
 
     def batch_in(self, events: list[Event]) -> None:
         read, field, into = self._groups if self.pattern else self._json, self.field, self.into
@@ -76,26 +75,34 @@ class Parse(Unit):
                 text = event[field]
                 if not isinstance(text, str):
                     raise TypeError(f'"{field}" does not hold text.')
-                parsed.append({**event, into: read(text)} if into else event | read(text))
+                parsed.append({**event, into: read({}, text)} if into else read(event, text))
             except (LookupError, ValueError, TypeError, ArithmeticError) as error:
                 self.ctx.fail(event, error, "in")
         self.ctx.emit_batch("out", parsed)
 
-    def _json(self, text: str) -> Any:
+    def _json(self, event: Event, text: str) -> Any:
         value = from_json(text, self.ctx.limits.nesting)
-        if not (self.into or isinstance(value, dict)):
+        if self.into:
+            return value
+        if not isinstance(value, dict):
             raise ValueError('the JSON is not an object. Set "into" to take any value.')
-        return value
+        return event | value
 
-    def _groups(self, text: str) -> Event:
+    def _groups(self, event: Event, text: str) -> Event:
         found = self._search(text)
         if found is None:
             raise ValueError(f'"{self.field}" does not match the pattern.')
-        groups: Event = dict(zip(self._names, found.group(*self._numbers), strict=False))
+        parsed = self._with_groups(event, found.groups())
         try:
             for name, read in self._readers:
-                cell = groups[name]
-                groups[name] = None if cell is None or cell == "-" else read(cell)
+                cell = parsed[name]
+                parsed[name] = None if cell is None or cell == "-" else read(cell)
         except ValueError as error:
             raise ValueError(f"{name}: {error}") from None
-        return groups
+        return parsed
+
+
+def _merger(names: Mapping[str, int]) -> Callable[[Event, tuple[Any, ...]], Event]:
+    """Adds the named groups to an event. A dict display is three times as quick as `zip`."""
+    fields = ", ".join(f"{name!r}: groups[{number - 1}]" for name, number in names.items())
+    return eval(f"lambda event, groups: {{**event, {fields}}}")  # type: ignore[no-any-return]

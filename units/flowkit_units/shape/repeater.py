@@ -39,6 +39,8 @@ class Repeater(Multiplier):
 
 
 def _whole(times: Any) -> int:
+    if type(times) is int and 0 <= times <= _MOST:
+        return times
     if isinstance(times, str) and times.strip().isdecimal():
         times = int(times)
     is_number = isinstance(times, int | float | Decimal) and not isinstance(times, bool)
