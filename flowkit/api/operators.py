@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 
 import reactivex
 from reactivex import Observable
@@ -14,6 +15,9 @@ from reactivex.disposable import CompositeDisposable, Disposable
 from flowkit.api.handover import with_reader
 from flowkit.api.launch import RunSettings, keeps_state, launched
 from flowkit.api.threads import complete, in_background, run_to_end
+from flowkit.engine.dispatch import Dispatcher
+from flowkit.engine.node import Port
+from flowkit.engine.optimize.passes import AllPasses
 from flowkit.engine.run import Run
 from flowkit.engine.units import start_units
 from flowkit.model.copies import copied_event
@@ -78,24 +82,56 @@ def stop_at_rest(run: Run) -> None:
     run.post(lambda: run.driver.next_rest().add_done_callback(lambda _: run.stop()))
 
 
+def _feeder(
+    flow: Dispatcher, target: Endpoint, output: Endpoint, results: list[Event]
+) -> Callable[[list[Event]], object]:
+    """`flow.inject`, or else a way past the queue of deliveries, which costs more than most units.
+
+    Such a way counts no events, but nobody can read an operator's counts.
+    """
+    head, port = flow.nodes[target.unit], flow.port(output)
+    if isinstance(flow.optimizer, AllPasses):
+        if fused := flow.optimizer.fusion.direct(head, port, results):
+            return fused
+        if port.node is head and not port.targets and port.name not in head.unit.failure_outputs:
+            return partial(_through_one_unit, flow, head.handlers[target.port], port, results)
+    return partial(flow.inject, target)
+
+
+def _through_one_unit(
+    flow: Dispatcher,
+    handle: Callable[[list[Event]], object],
+    port: Port,
+    results: list[Event],
+    events: list[Event],
+) -> None:
+    handle(events)
+    if flow.work.outbox == [port]:
+        flow.work.outbox.clear()
+        results += port.pending.take().events
+    else:
+        flow.drain()
+
+
 class _Inline:
     """Feeds a flow that never waits, on the caller's thread."""
 
     def __init__(
         self, run: Run, target: Endpoint, output: Endpoint, observer: ObserverBase[Event]
     ) -> None:
-        self._run, self._target, self._observer = run, target, observer
+        self._run, self._observer = run, observer
         self._results: list[Event] = []
         self._lock = threading.Lock()
         run.observe(output, self._results.extend)
         start_units(run.driver, None)
+        self._feed = _feeder(run.flow, target, output, self._results)
+        self._failures = run.flow.failures
 
     def on_next(self, event: Event) -> None:
-        flow = self._run.flow
         try:
             with self._lock:
-                flow.inject(self._target, [event if type(event) is dict else copied_event(event)])
-                flow.failures.letters.clear()  # they are logged, and nobody can ask for them
+                self._feed([event if type(event) is dict else copied_event(event)])
+                self._failures.letters.clear()  # they are logged, and nobody can ask for them
                 results = self._results.copy()
                 self._results.clear()
         except Exception as error:  # if raised into the source, it would never reach the observer
@@ -121,6 +157,7 @@ class _Threaded:
         self, run: Run, target: Endpoint, output: Endpoint, observer: ObserverBase[Event]
     ) -> None:
         self._run, self._target, self._observer = run, target, observer
+        self._queue = run.driver.thread_queue
         self._at_rest = threading.Event()
         self._error: Exception | None = None
         self._thread: threading.Thread | None = None
@@ -129,10 +166,10 @@ class _Threaded:
         self._result = in_background(self._execute)
 
     def on_next(self, event: Event) -> None:
-        while self._run.driver.thread_queue.full and self._may_wait():
+        while self._queue.full and self._may_wait():
             self._at_rest.wait(0.001)
         try:
-            self._run.send(self._target, [copied_event(event)])
+            self._queue.send(self._target, [copied_event(event)])
         except Exception as error:
             self.on_error(error)
 

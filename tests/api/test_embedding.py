@@ -9,7 +9,7 @@ from reactivex.subject import Subject
 
 import flowkit
 from flowkit import FlowError, RunError, Unit
-from flowkit_units import Filter, Map, Scheduler, Tick
+from flowkit_units import Filter, Map, Scheduler, Switch, Tick
 from tests.parts import Echo, Numbers, Relay, collect, flow_of
 
 WEEKDAYS = Scheduler(cron="0 9 * * 1-5", start="2026-01-01", end="2026-02-01")
@@ -204,6 +204,23 @@ def test_an_operator_gives_what_a_run_gives(more, output):
     events = reactivex.from_iterable({"n": n} for n in range(8))
     assert events.pipe(flow().operator("Odd", output), operators.to_list()).run() == expected
     assert aside == expected_aside
+
+
+@pytest.mark.parametrize("port", ["out", "small", "error"])
+@pytest.mark.parametrize("kind", ["step", "own"])
+def test_an_operator_of_one_unit_gives_only_the_output_asked_for(kind, port, caplog):
+    class Sorter(Unit):
+        outputs = ("out", "small")
+
+        def on_in(self, event):
+            self.ctx.emit("out" if 6 // event["n"] < 3 else "small", event)
+
+    unit = Sorter() if kind == "own" else Switch(cases={"out": "6 // n < 3", "small": "true"})
+    events = reactivex.from_iterable({"n": n} for n in range(5))
+    operator = flow_of(Sort=unit).operator("Sort", f"Sort.{port}")
+    results = events.pipe(operator, operators.map(lambda x: x["n"]), operators.to_list()).run()
+    assert results == {"out": [3, 4], "small": [1, 2], "error": [0]}[port]
+    assert "by zero" in caplog.text
 
 
 @pytest.mark.parametrize("unit", [Map(set={"y": "x"}), Relay(), Echo()], ids=repr)

@@ -1,5 +1,6 @@
 """Fusion: a straight run of Steps is one loop, with the results of running them one by one."""
 
+from collections import deque
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -49,6 +50,29 @@ class Fusion:
             count = one_pass.over_events(self._flow.decode(port.node, lines))
         port.add_count(count, port.node.origin)
         return count
+
+    def direct(self, head: Node, output: Port, results: list[Event]) -> Loop | None:
+        """A function that puts a batch through a chain, and adds what reaches `output` to a list.
+
+        It counts nothing, so it is only for a run whose counts nobody can read. None if any event
+        that does not fail may have further to go.
+        """
+        if not self._fusable(head) or (chain := self.starting_at(head)).feeds or output.targets:
+            return None
+        exits = {chain.nodes[x.stage].ports[x.port]: x.wanted for x in chain.exits}
+        if [port for port, wanted in exits.items() if wanted] != [output]:
+            return None
+        if output.name in output.node.unit.failure_outputs:  # those become dead letters too
+            return None
+        lists = [results if x.wanted else deque[Event](maxlen=0) for x in chain.exits]
+        loop = chain.general
+
+        def fail(stage: int, event: Event, error: Exception, _: Event) -> None:
+            self._flow.failures.caught(chain.nodes[stage], "in", event, error)
+            self._flow.drain()
+
+        arguments = fail, None, *lists
+        return lambda events: loop(events, *arguments)
 
     def starting_at(self, head: Node) -> "Chain":
         chain = self._chains.get(head)
