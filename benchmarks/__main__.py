@@ -10,6 +10,7 @@ import flowkit
 import flowkit_units
 from benchmarks.history import history, outcomes
 from benchmarks.keyed import many_schedules
+from benchmarks.operators import operators
 from benchmarks.over import over
 from benchmarks.races import RACES, Setup
 from benchmarks.scale import checkpoints, jobs
@@ -32,6 +33,7 @@ BY_NAME = {
         wide,
         commands,
         over,
+        operators,
     )
 } | SQL_RACES
 

@@ -12,11 +12,13 @@ EVENTS = {
     "log": inputs.web_log,
     "readings": inputs.readings,
     "days": partial(inputs.readings, keys=20, milliseconds=500),
+    "fleet": partial(inputs.readings, keys=1000),
     "nested": inputs.orders,
     "wide": inputs.surveys,
     "faulty": inputs.faulty,
     "access": inputs.access_lines,
     "ids": inputs.ids,
+    "payments": inputs.payments,
 }
 
 
@@ -56,6 +58,7 @@ PARSE_ACCESS = unit("Parse", pattern=ACCESS.replace("<status>", "<key>"))
 BY_STATUS = unit(
     "Window", size="60s", key="key", aggregate={"count": "count()", "total": "count()"}
 )
+BY_MINUTE = unit("Window", size="60s", aggregate={"total": "sum(counter)"})
 SINCE_2010 = {"start": "2010-01-01", "limit": "SIZE"}
 
 CASES = [
@@ -66,10 +69,14 @@ CASES = [
     *(Case(f"write .{each}", LOG, sink=f"out.{each}") for each in ("jsonl.gz", "json", "csv")),
     Case("write .txt", "access.jsonl", sink="out.txt"),
     Case("write 200 files", READINGS, sink="out/{{ key }}.jsonl"),
+    Case("write 1,000 files", "fleet.jsonl", sink="out/{{ key }}.jsonl"),
     Case("Scheduler", unit("Scheduler", cron="*/5 9-17 * * *", **SINCE_2010)),
     Case("Generator", unit("Generator", every="1s", **SINCE_2010)),
     step("Tick", LOG, fields={"text": "{{ method }} {{ path }}"}),
-    step("Delay", LOG, until="time"),
+    step("Delay, past instants", LOG, until="time"),
+    step("Delay, held", LOG, by="3s"),
+    step("Delay, held for different times", LOG, by="{{ 3000 + bytes % 1000 }}ms"),
+    step("Delay, held by key", IDS, by="3s", key="id"),
     step("Map", LOG, set=KB),
     step("Map, nested events", "nested.jsonl", 100_000, set={"sum": "sum(i.price for i in items)"}),
     step("Map, wide events", "wide.jsonl", 40_000, set={"sum": "q0 + q98"}),
@@ -84,14 +91,16 @@ CASES = [
     step("Window, sliding", READINGS, size="5m", slide="1m", **TOTALS),
     step("Window, 24 hours by the minute", "days.jsonl", size="24h", slide="1m", **TOTALS),
     Case("Access log into a Window", "access.txt", (PARSE_ACCESS, BY_STATUS)),
+    Case("Ticks into a Window", unit("Generator", every="1s", **SINCE_2010), (BY_MINUTE,)),
     step("Window, sessions", READINGS, gap="5s", **TOTALS),
     step("Reducer", READINGS, key="key", **SUMS),
     step("Reducer, a million keys", IDS, 1_000_000, key="id", **SUMS),
     step("Lookup", IDS, key="id", path=IDS),
     step("Dedupe, a million keys", IDS, 1_000_000, key="id"),
     Case("Join", IDS, JOIN, links=("U0 -> U1.right",)),
-    Case(
-        "Join, two files", IDS, JOIN, links=("B0 -> U1.right",), beside=(unit("Source", path=IDS),)
+    *(
+        Case(name, IDS, JOIN, links=("B0 -> U1.right",), beside=(unit("Source", path=right),))
+        for name, right in (("Join, two files", IDS), ("Join, in no order", "payments.jsonl"))
     ),
     step("Function", LOG, call="builtins:dict"),
     step("Job", LOG, 100_000, call="trivial:status_class"),

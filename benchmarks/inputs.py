@@ -87,6 +87,12 @@ def access_lines(count: int) -> Iterator[dict[str, Any]]:
         yield {"line": '{ip} - - [{time}] "{method} {path}" {status} {bytes}'.format(**event)}
 
 
+def payments(count: int) -> Iterator[dict[str, Any]]:
+    """One for each of `ids`, in no order."""
+    numbers = random.Random(5).sample(range(count), count)
+    return ({"id": f"user-{number}", "paid": number % 900 + 0.5} for number in numbers)
+
+
 def ids(count: int) -> Iterator[dict[str, Any]]:
     """No two have the same `id`."""
     return ({"id": f"user-{number}", "value": number % 100} for number in range(count))

@@ -100,8 +100,8 @@ def _folder_with(setup: Setup, case: Case, size: int) -> Path:
     (folder / "tables.db").touch()
     shutil.copy(HERE / "flows" / "trivial.py", folder)
     source, sink = _ends(case)
-    if "path" in source:
-        (folder / source["path"]).hardlink_to(_input(setup.scratch / str(size), source["path"]))
+    for name in {each["path"] for each in (source, *case.beside) if "path" in each}:
+        (folder / name).hardlink_to(_input(setup.scratch / str(size), name))
     units = {f"U{number}": each for number, each in enumerate((source, *case.steps, sink))}
     flow = {
         "units": units | {f"B{number}": each for number, each in enumerate(case.beside)},

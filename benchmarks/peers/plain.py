@@ -9,6 +9,7 @@ import json
 import os
 import re
 import sys
+import time
 from collections import defaultdict
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -94,6 +95,16 @@ def delayed(events, due):
     return iter(sorted(events, key=due))
 
 
+def held(seconds, events, key=None):
+    waiting = {}
+    for number, event in enumerate(events):
+        waiting[event[key] if key else number] = time.time() + seconds(event), number, event
+    for due, _, event in sorted(waiting.values()):
+        if (wait := due - time.time()) > 0:
+            time.sleep(wait)
+        yield event
+
+
 def with_field(name, value, events):
     for event in events:
         try:
@@ -146,6 +157,15 @@ def by_minute(events, minutes=1):
         yield from (result(key, *span, *cell) for key, cell in totals.items() if cell[0])
 
 
+def tick_totals(_):
+    totals = defaultdict(int)
+    for number in range(size):
+        totals[(START + timedelta(seconds=number)).replace(second=0)] += number
+    for start, total in totals.items():
+        end = start + timedelta(minutes=1)
+        yield {"start": start.isoformat(), "end": end.isoformat(), "total": total}
+
+
 def access_totals(lines):
     found = (ACCESS.search(event["line"]) for event in lines)
     return by_minute({"time": x["time"], "key": x["status"], "value": 1} for x in found)
@@ -174,6 +194,11 @@ def reduced(key, events):
 def joined(prefix, events):
     rows = {row["id"]: row for row in read(source)}
     return (event | {f"{prefix}value": rows[event["id"]]["value"]} for event in events)
+
+
+def paid(events):
+    payments = {payment["id"]: payment for payment in read("payments.jsonl")}
+    return (event | payments.pop(event["id"]) for event in events)
 
 
 def deduped(events):
@@ -224,7 +249,10 @@ STEPS = {
     "Scheduler": lambda _: ticks(timedelta(minutes=5), lambda at: 9 <= at.hour <= 17),
     "Generator": lambda _: ticks(timedelta(seconds=1)),
     "Tick": partial(map, lambda event: {"text": f"{event['method']} {event['path']}"}),
-    "Delay": partial(delayed, due=lambda event: datetime.fromisoformat(event["time"])),
+    "Delay, past instants": partial(delayed, due=lambda x: datetime.fromisoformat(x["time"])),
+    "Delay, held": partial(held, lambda _: 3),
+    "Delay, held for different times": partial(held, lambda x: 3 + x["bytes"] % 1000 / 1000),
+    "Delay, held by key": partial(held, lambda _: 3, key="id"),
     "Map": kilobytes,
     "Map, nested events": partial(with_field, "sum", lambda x: sum(i["price"] for i in x["items"])),
     "Map, wide events": partial(with_field, "sum", lambda event: event["q0"] + event["q98"]),
@@ -238,6 +266,7 @@ STEPS = {
     "Window": by_minute,
     "Window, sliding": partial(by_minute, minutes=5),
     "Window, 24 hours by the minute": partial(by_minute, minutes=24 * 60),
+    "Ticks into a Window": tick_totals,
     "Window, sessions": sessions,
     "Access log into a Window": access_totals,
     "Reducer": partial(reduced, "key"),
@@ -246,6 +275,7 @@ STEPS = {
     "Dedupe, a million keys": deduped,
     "Join": partial(joined, "right_"),
     "Join, two files": partial(joined, "right_"),
+    "Join, in no order": paid,
     "Function": partial(map, dict),
     "Job": called,
     "Job, async": awaited,
@@ -253,5 +283,6 @@ STEPS = {
     "SqlQuery": queried,
 }
 WRITERS = {"write 200 files": write_by_key, "TableSink": write_table, "Publish": write_queue}
+WRITERS["write 1,000 files"] = write_by_key
 
 WRITERS.get(case, write)(STEPS.get(case, iter)(read(source)))
