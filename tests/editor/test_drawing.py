@@ -100,10 +100,13 @@ def test_keys_do_only_what_was_meant(show):
     canvas.press("Backspace")
     expect(canvas.field("Every.cron")).to_have_value("0 * * * ")
 
-    canvas.press("Escape")
+    canvas.select("Sink")  # the form follows, and the keys stay with the canvas
+    canvas.press("Delete")
+    expect(canvas.unit("Sink")).to_be_hidden()
+    canvas.select("Every")
     place = canvas.unit("Every").evaluate("unit => getComputedStyle(unit).transform")
     canvas.press("Delete")
-    expect(canvas.units).to_have_count(2)
+    expect(canvas.units).to_have_count(1)
     canvas.press("Control+z")
     expect(canvas.unit("Every")).to_have_css("transform", place)
 

@@ -1,4 +1,5 @@
 import { getViewportForBounds, type Rect, useReactFlow } from "@xyflow/react";
+import { flushSync } from "react-dom";
 import { create } from "zustand";
 import type { Point } from "../flow/flow";
 import { boundsOf, freeSpot, UNIT_WIDTH } from "../flow/layout";
@@ -116,7 +117,8 @@ export function useCanvas() {
       fit();
     },
     openForm(unit: string) {
-      show({ side: { unit } });
+      flushSync(() => show({ side: { unit } }));
+      document.querySelector<HTMLElement>(".inspector > .scroll")?.focus();
       select([unit]);
       reveal(unit);
     },

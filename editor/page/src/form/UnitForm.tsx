@@ -1,5 +1,5 @@
 import { Check, Trash2, X } from "lucide-react";
-import { useEffect, useRef, useState } from "react";
+import { useState } from "react";
 import type { UnitType } from "../api";
 import { UnitAction } from "../canvas/UnitAction";
 import { UnitIcon } from "../canvas/UnitIcon";
@@ -36,8 +36,6 @@ export function UnitForm({ unit }: { unit: string }) {
   const described = useDocument((state) => typeNamed(state, type));
   const node = useDocument(({ flow }) => find(flow.tree, ["units", unit]));
   const { closeForm } = useCanvas();
-  const body = useRef<HTMLDivElement>(null);
-  useEffect(() => body.current?.focus(), []);
 
   // The box stays once the type is known, or the cursor would be lost in the middle of a word.
   const [asksForType] = useState(!described);
@@ -72,7 +70,7 @@ export function UnitForm({ unit }: { unit: string }) {
         <Button icon={Trash2} label="Delete unit" onClick={() => erase([unit], [])} />
         <Button icon={X} label="Close" onClick={closeForm} />
       </header>
-      <div className="scroll" ref={body} tabIndex={-1}>
+      <div className="scroll" tabIndex={-1}>
         {described && <About {...described} />}
         <Notes problems={problems} />
         {find(node, [TODO]) && (

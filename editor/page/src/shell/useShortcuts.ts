@@ -12,13 +12,13 @@ const around = ({ target }: Event, selector: string) =>
 const isTyping = (event: Event) => around(event, "input, textarea") !== null;
 
 /**
- * Whether the form was the last thing to be clicked or focused. The focus alone cannot tell:
+ * Whether the form, or a list of choices, was the last thing to be clicked or focused. The focus alone cannot tell:
  * it falls to the page's body when the button that had it goes away.
  */
 function useIsInForm() {
   const form = useRef<Element>(null);
   function note(event: Event) {
-    form.current = around(event, ".inspector");
+    form.current = around(event, ".inspector, select");
   }
   useListener("pointerdown", note);
   useListener("focusin", note);
