@@ -153,6 +153,7 @@ class CallQueue:
 
     def _add(self, events: list[Event], origin: Origin) -> None:
         size, skips = self._unit.batch_size, self._unit.on_busy == "skip"
+        held = 0
         for start in range(0, len(events), size):
             some = events if type(events) is EventList else events[start : start + size]
             if skips and (self._starter.all_slots_taken or self._order.is_taken(some)):
@@ -160,7 +161,9 @@ class CallQueue:
                 continue
             self._calls.add(call := PendingCall(some, [(origin, len(some))]))
             self._order.add(call)
-            self._node.hold(origin, len(some))
+            held += len(some)
+        if held:
+            self._node.hold(origin, held)
 
     def _storable(self, events: list[Event]) -> list[Event]:
         with suppress(ValueError):

@@ -106,9 +106,13 @@ class Results:
         unit, node, start = self._unit, self._node, 0
         if isinstance(call.outcome, RunError):
             raise call.outcome
-        for origin, events in Batch(call.events, call.runs).parts():
+        whole = len(call.runs) == 1  # most are, and quick calls would feel the cost of a Batch
+        parts = [(call.runs[0][0], call.events)] if whole else Batch(call.events, call.runs).parts()
+        for origin, events in parts:
             node.origin = origin if origin.time == time else _no_earlier(origin, time)
-            if call.phase is Phase.SKIPPED:
+            if call.phase is Phase.HANDED_IN:
+                self._guarded(unit.deliver, events[0], call.outcome)
+            elif call.phase is Phase.SKIPPED:
                 node.ports["skipped"].emit(events, node.origin)
             elif call.phase is Phase.SUCCEEDED and unit.batch_size > 1:
                 self._release_batch(events, call.outcome, start)

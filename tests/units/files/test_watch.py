@@ -13,12 +13,13 @@ from flowkit import FlowError, RunError
 from flowkit_units import Source
 from flowkit_units.files.watching import archive
 from flowkit_units.files.watching.scanner import Scanner
-from tests.cli.helpers import cli, cli_json, events_in
+from tests.cli.helpers import cli, events_in
 from tests.parts import collect, ns, write_flow
 from tests.processes import eventually, json_lines, running
 from tests.recovery.breakable import FETCH, TWO_DAYS, Breakable
 from tests.units.files.helpers import append, flow_in, lines_of, names_in, numbered
 
+KILLS = int(os.environ.get("FLOWKIT_SOAK_KILLS", 4))
 WATCH = {"type": "Source", "path": "in/*.jsonl", "watch": True, "settle": "0s", "archive": "done"}
 OUT = {"type": "Sink", "path": "out.jsonl"}
 
@@ -271,19 +272,19 @@ def test_an_event_on_do_cannot_name_a_file(tmp_path):
 def test_under_kills_each_row_is_written_once_and_before_its_file_is_archived(tmp_path):
     path = write_flow(tmp_path, {"units": {"In": WATCH, "Out": OUT}, "links": ["In -> Out"]})
     inbox, done, out = tmp_path / "in", tmp_path / "done", tmp_path / "out.jsonl"
-    inbox.mkdir(), done.mkdir()
+    inbox.mkdir(), done.mkdir(), out.touch()
     chance, rows, files = random.Random(1), 0, 0
-    for _ in range(int(os.environ.get("FLOWKIT_SOAK_KILLS", 4))):
+    for _ in range(KILLS):
         for name in (each for each in "abcdef" if not (inbox / f"{each}.jsonl").exists()):
-            size = chance.choice([1, 5, 20, 20, 20, 20_000])
+            size = chance.choice([1, 5, 20, 20, 20, 8000])
             (inbox / f"{name}.jsonl").write_text(lines_of(*numbered(rows, rows + size)))
             rows, files = rows + size, files + 1
+        written, there = out.stat().st_size, list(inbox.iterdir())
         with running("run", path):
-            eventually(lambda: cli_json("status", path)["running"] if out.exists() else False)
-            time.sleep(chance.random() ** 2 * 0.15)
-        written = out.read_text().splitlines()
+            eventually(lambda: out.stat().st_size > written or not all(map(Path.exists, there)))  # noqa: B023
+            time.sleep(chance.random() ** 2 * 0.05)
         last_rows = {each.read_text().splitlines()[-1] for each in done.iterdir()}
-        assert last_rows <= set(written)
+        assert last_rows <= set(out.read_text().splitlines())
     cli("run", path, "--due")
     assert sorted(ns(json_lines(out))) == list(range(rows))
     assert (names_in(inbox), len(names_in(done))) == ([], files)

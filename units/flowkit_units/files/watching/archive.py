@@ -1,8 +1,8 @@
 """Moves a file whose work has ended well into the archive, in a way that is safe to repeat.
 
 1. A free name in the archive is chosen, and a checkpoint stores it with the end of that work.
-2. After the commit, the file is moved.
-3. The next checkpoint forgets the file, so that another of its name is a new one.
+2. The sinks write what that checkpoint held for them. After the next commit, the file is moved.
+3. A third checkpoint forgets the file, so that another of its name is a new one.
 
 After a kill between 2 and 3, the file under the stored name shows that the move was made.
 """
@@ -36,6 +36,8 @@ class Archive:
         self._root = fixed_folder(pattern)
         self._moves = ctx.table("moves", tuple[str, Any])
         """By a file's name: its name in the archive, and its version."""
+        self._stored: set[str] = set()
+        """The files whose move has been part of a checkpoint."""
         self._stuck: set[str] = set()
         self._last_try = 0.0
 
@@ -50,15 +52,22 @@ class Archive:
             self._ctx.preview({"archive": name, "as": target})
         else:
             self._moves.put(name, (target, version))
+            self._stored.discard(name)
 
     def retry(self) -> None:
         if self._stuck and time.monotonic() - self._last_try > _SECONDS_BETWEEN_TRIES:
             self._ctx.request_checkpoint()
 
     def flush(self) -> None:
-        if moves := [(name, to, Version.restored(x)) for name, (to, x) in self._moves.items()]:
-            self._last_try = time.monotonic()
-            self._ctx.after_commit(partial(self._move_all, moves, asyncio.get_running_loop()))
+        if not self._moves:
+            return
+        loop, self._last_try = asyncio.get_running_loop(), time.monotonic()
+        due = ((name, *move) for name, move in self._moves.items() if name in self._stored)
+        moves = [(name, target, Version.restored(version)) for name, target, version in due]
+        self._ctx.after_commit(partial(self._move_all, moves, loop))
+        if len(moves) < len(self._moves):
+            self._ctx.after_commit(partial(loop.call_soon_threadsafe, self._ctx.request_checkpoint))
+        self._stored = set(self._moves)
 
     def _move_all(
         self, moves: list[tuple[str, str, Version]], loop: asyncio.AbstractEventLoop
