@@ -8,7 +8,7 @@ from typing import Any
 from flowkit.api.loading import draft_of
 from flowkit.expressions import secret_names
 from flowkit.model.draft import Draft
-from flowkit.model.includes import Includes
+from flowkit.model.includes import Includes, names_ports
 from flowkit.model.json_file import parse_document
 from flowkit.values import FlowError, Problem
 
@@ -23,14 +23,14 @@ class FlowText:
             document, repeats = parse_document(self.text)
         except ValueError as error:
             raise FlowError([Problem("", str(error))], self.path.name) from None
-        draft = draft_of(document, self.path.stem, self.path.parent, self.path.name)
+        draft = draft_of(document, self._default_name, self.path.parent, self.path.name)
         draft.problems[:0] = repeats
         return draft
 
     def state_name(self) -> str:
         """The name under which the flow keeps its state, found without importing its code."""
         name = self._document.get("name")
-        return name if name and isinstance(name, str) else self.path.stem
+        return name if name and isinstance(name, str) else self._default_name
 
     def unit_types(self) -> dict[str, str]:
         """The `type` of each unit, as it is written."""
@@ -42,6 +42,11 @@ class FlowText:
         """Those of the files that it includes too. Found even if the flow does not load."""
         included = Includes(self._document, self.path).files.values()
         return secret_names(f"{self.text} {[self._document, *included]}")
+
+    @property
+    def _default_name(self) -> str:
+        """An open `parts/orders.json` must not show or touch the state of `orders.json`."""
+        return f"{self.path.stem}-part" if names_ports(self._document) else self.path.stem
 
     @cached_property
     def _document(self) -> dict[str, Any]:

@@ -215,6 +215,18 @@ def test_a_part_is_opened_edited_and_left(show, tmp_path):
     expect(canvas.page.get_by_role("button", name="Back to")).to_have_count(0)
 
 
+def test_a_part_does_not_share_the_state_of_a_flow_of_its_name(show, tmp_path):
+    (tmp_path / "parts").mkdir()
+    fails = {"Div": {"type": "Map", "set": {"n": "1 // 0"}}}
+    (tmp_path / "parts/flow.json").write_text(flow_text(fails, inputs={"in": "Div"}))
+    canvas = show(flow_text({"Go": {"type": "Tick"}, "P": {"type": "parts/flow.json"}}, "Go -> P"))
+    canvas.click("Run")
+    canvas.tab("Dead letters")
+    expect(canvas.panel).to_contain_text("P/Div")
+    canvas.click("Open P")
+    expect(canvas.panel).to_contain_text("No dead letters")
+
+
 def test_nested_settings_and_files_are_set_and_unset_in_the_form(show, tmp_path):
     (tmp_path / "url.txt").write_text("http://127.0.0.1:1/")
     canvas = show(flow_text({"Get": {"type": "Http"}}))
