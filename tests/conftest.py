@@ -57,6 +57,13 @@ def _without_flowkit_variables(monkeypatch, request):
 
 
 @pytest.fixture
+def without_proxies_or_devo_variables(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith("DEVO_") or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
 def free_port():
     """A loopback port that nothing listens on."""
     return servers.find_free_port()

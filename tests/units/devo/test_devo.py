@@ -3,7 +3,6 @@
 import hashlib
 import hmac
 import json
-import os
 import re
 import sys
 import time
@@ -20,13 +19,7 @@ from tests.parts import flow_of
 from tests.processes import eventually
 
 pytest.importorskip("devo")
-
-
-@pytest.fixture(autouse=True)
-def _without_devo_variables(monkeypatch):
-    for name in list(os.environ):
-        if name.startswith("DEVO_") or name.lower().endswith("_proxy"):
-            monkeypatch.delenv(name)
+pytestmark = pytest.mark.usefixtures("without_proxies_or_devo_variables")
 
 
 @pytest.fixture
