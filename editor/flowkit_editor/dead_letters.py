@@ -1,45 +1,61 @@
-"""The dead letters that a flow's store keeps."""
+"""The dead letters that a flow's store keeps. Each action names the letters that it is for."""
 
 from datetime import datetime
 from typing import Any
 
-from flowkit import Connection
-from flowkit.model.draft import Draft
-from flowkit.ops.stored import StoredFlow, location_of
-from flowkit_editor.flow_text import FlowText
+from flowkit.engine.state.format import Record
+from flowkit.ops.dead_letters import chosen, tag_of
+from flowkit.store import Store
 from flowkit_editor.messages import LETTERS_SHOWN, Letter
 from flowkit_editor.redaction import Redactor
 from flowkit_editor.refusal import Refusal
+from flowkit_editor.stored import ShownFlow
 
 
-def kept(flow: FlowText, state: str, redactor: Redactor) -> tuple[int, list[Letter]]:
-    """The number of stored dead letters, and the oldest of them."""
-    with _connected(flow, state) as connection:
-        total = connection.count_dead_letters()
-        listed = connection.dead_letters(limit=LETTERS_SHOWN) if total else []
-    return total, [_letter(each, redactor) for each in listed]
+def kept(flow: ShownFlow, store: Store) -> dict[str, Any]:
+    """The ids of all letters, and the oldest in full."""
+    listed = flow.connection.dead_letters(limit=LETTERS_SHOWN)
+    ids = _ids(flow, store)
+    letters = [_letter(each, flow.redactor) for each in listed]
+    return {"total": len(ids), "ids": ids, "letters": letters}
 
 
-def post_for_replay(flow: FlowText, state: str, ids: list[str] | None) -> bool:
-    """Returns whether every run that has letters to take is running, and so takes them itself."""
-    with _connected(flow, state, flow.draft()) as connection:
-        replay = connection.replay(ids, resume=True, run=False)
+def post_for_replay(flow: ShownFlow, store: Store, ids: list[str], force: bool) -> dict[str, Any]:
+    """Says how many were `posted`, why others `stay`, and whether some need a process (`idle`)."""
+    if not (ids := _still_kept(flow, store, ids)):
+        raise Refusal("These dead letters have already been replayed or discarded.")
+    if any(map(str.isdecimal, ids)) and _runs_another_version(flow, store):
+        raise Refusal("The running flow differs from the one on the screen.", "apply")
+    flow.draft = flow.drawn() or flow.flow.draft()  # which raises the flow's problems
+    replay = flow.connection.replay(ids, force=force, resume=True, run=False)
+    stay = dict.fromkeys((replay.refused | replay.undeliverable).values())
+    reasons = [flow.redactor.text(reason) for reason in stay]
     if not replay.posted:
-        kept = replay.refused | replay.undeliverable
-        reason = next(iter(kept.values()), "there are no dead letters.")
-        raise Refusal(f"Nothing was replayed: {reason}")
-    return not replay.idle
+        message = f"Nothing was replayed: {' '.join(reasons)}"
+        raise Refusal(message, "refused" if replay.refused else None)
+    return {"posted": replay.posted, "stay": reasons, "idle": bool(replay.idle)}
 
 
-def discard(flow: FlowText, state: str, ids: list[str] | None) -> None:
-    with _connected(flow, state) as connection:
-        connection.discard(ids)
+def discard(flow: ShownFlow, store: Store, ids: list[str]) -> int:
+    return flow.connection.discard(_still_kept(flow, store, ids))
 
 
-def _connected(flow: FlowText, state: str, draft: Draft | None = None) -> Connection:
-    """A flow without state has no letters, and a page should not wait out a database's outage."""
-    location = location_of(state, flow.path.parent) or ":memory:"
-    return Connection(StoredFlow(flow.state_name(), location, draft, patience=5))
+def _ids(flow: ShownFlow, store: Store) -> list[str]:
+    by_run = chosen(store, flow.name, None).items()
+    return [f"{tag_of(flow.name, run)}{letter.id}" for run, letters in by_run for letter in letters]
+
+
+def _still_kept(flow: ShownFlow, store: Store, ids: list[str]) -> list[str]:
+    return sorted(set(ids).intersection(_ids(flow, store)))
+
+
+def _runs_another_version(flow: ShownFlow, store: Store) -> bool:
+    """Letters that were handed to it would fail as before, whatever has been mended here."""
+    record = Record.load(store, flow.name)
+    if record is None or not store.running(flow.name):
+        return False
+    graph = flow.drawn_graph(store)
+    return graph is None or Record.begin(graph, 0).fingerprint != record.fingerprint
 
 
 def _letter(stored: dict[str, Any], redactor: Redactor) -> Letter:

@@ -1,5 +1,6 @@
 """What the editor adds to the messages between a supervisor and its workers."""
 
+from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct
@@ -10,8 +11,17 @@ from flowkit_editor.redaction import Fields
 LETTERS_SHOWN = 100
 SAMPLES_SHOWN = 50
 
-Mode = Literal["run", "dry", "backfill", "replay"]
+Mode = Literal["run", "dry", "backfill", "rerun", "replay"]
 LineKind = Literal["output", "info", "warning", "error"]
+
+
+class ShownTick(Struct):
+    """Names a tick as the page showed it."""
+
+    unit: str
+    time: datetime
+    attempt: int = 1
+    key: str | None = None
 
 
 class RunRequest(Struct):
@@ -21,11 +31,16 @@ class RunRequest(Struct):
     mode: Mode = "run"
     fresh: bool = False
     resume: bool = False
+    force: bool = False
+    confirmed: bool = False
+    """Whether the user has answered a refusal with the reason "confirm"."""
     press: str | None = None
     """A Tick whose button started the run."""
     start: str = ""
     end: str = ""
     skip: list[str] = []
+    ticks: list[ShownTick] = []
+    """Those to rerun."""
 
 
 # To the worker
@@ -69,6 +84,8 @@ class Letter(Struct):
 class Changes(Struct):
     """Comes inside an `Observed`."""
 
-    units: dict[str, UnitStatus]
-    samples: dict[str, list[Sample]]
-    unkept: list[Letter]
+    units: dict[str, UnitStatus] = {}
+    samples: dict[str, list[Sample]] = {}
+    unkept: list[Letter] = []
+    pressed: bool = False
+    """Whether the run has just taken the event of a Tick's button."""

@@ -3,7 +3,7 @@ from typing import Literal
 
 from flowkit.values import Problem
 
-Reason = Literal["changed", "problems", "resume"]
+Reason = Literal["changed", "problems", "resume", "refused", "confirm", "apply"]
 
 
 class Refusal(Exception):

@@ -3,8 +3,6 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
@@ -12,21 +10,17 @@ from aiohttp import web
 from msgspec import Struct
 
 from flowkit.model.reference import describe_units
-from flowkit.supervisor.messages import Command
 from flowkit.values import FlowError, RunError
-from flowkit_editor import checks, dead_letters
+from flowkit_editor import checks
+from flowkit_editor.console import Console
 from flowkit_editor.flow_text import FlowText
 from flowkit_editor.folder import Folder
 from flowkit_editor.importing import imported
-from flowkit_editor.messages import RunRequest
 from flowkit_editor.redaction import Redactor
 from flowkit_editor.refusal import Refusal
-from flowkit_editor.runner import EditorRunner
-from flowkit_editor.runs import Runs
+from flowkit_editor.requests import Action, body_of, flow_of
 
-Body = TypeVar("Body", bound=Struct)
 Answer = TypeVar("Answer")
-Action = Callable[[web.Request], Awaitable[object]]
 
 
 class Question(Struct):
@@ -37,54 +31,51 @@ class Question(Struct):
     name: str = ""
     data: bytes = b""
     unit: str = ""
-    port: str = ""
-    letters: list[str] | None = None
 
 
 class Editor:
-    def __init__(self, folder: Folder, file: str, state: str) -> None:
+    def __init__(self, folder: Folder, file: str, first_view: str, state: str) -> None:
         self._folder = folder
         self._file = file
-        self._state = state
+        self._first_view = first_view
         self._redactor = Redactor()
-        self._runs_by_file: dict[Path, Runs] = {}
         self._loader = ThreadPoolExecutor(1)  # loading a flow imports its modules
+        self._console = Console(folder, state, self._loader, self._redactor)
 
     def routes(self, root: str) -> list[web.RouteDef]:
         flow = f"{root}/flows/{{file}}"
-        on_flow: list[Action] = [
-            *(self.check, self.schedule, self.run, self.stop, self.turn, self.press),
-            *(self.samples, self.letters, self.replay, self.discard),
-        ]
+        on_flow: list[Action] = [self.check, self.schedule, *self._console.actions()]
         return [
             web.get(f"{root}/start", self._answering(self.start)),
             web.get(f"{root}/flows", self._answering(self.flows)),
+            web.get(f"{root}/overview", self._answering(self._console.overview)),
             web.post(f"{root}/import", self._answering(self.convert)),
             web.get(flow, self._answering(self.read)),
             web.put(flow, self._answering(self.write)),
-            web.get(f"{flow}/live", self.live),
+            web.get(f"{flow}/live", self._console.live),
             *(web.post(f"{flow}/{each.__name__}", self._answering(each)) for each in on_flow),
         ]
 
     def stop_all(self) -> None:
-        for runner in self._runners():
+        for runner in self._console.runners():
             runner.stop()
 
     async def close(self) -> None:
-        for runner in self._runners():
+        for runner in self._console.runners():
             await runner.close()
 
     # Files
 
     async def start(self, _: web.Request) -> object:
-        return {"file": self._file, "catalog": await self._load(describe_units)}
+        catalog = await self._load(describe_units)
+        return {"file": self._file, "view": self._first_view, "catalog": catalog}
 
     async def flows(self, _: web.Request) -> object:
         files = await asyncio.to_thread(self._folder.flows)
         return {
             "path": str(self._folder.path),
             "files": files,
-            "running": [runner.path.name for runner in self._runners() if runner.mode],
+            "running": sorted({each.path.name for each in self._console.runners() if each.child}),
             "unused": self._folder.unused(),
         }
 
@@ -92,11 +83,11 @@ class Editor:
         return self._folder.read(request.match_info["file"])
 
     async def write(self, request: web.Request) -> object:
-        asked = await _body(request, Question)
+        asked = await body_of(request, Question)
         return self._folder.write(request.match_info["file"], asked.text, asked.version)
 
     async def convert(self, request: web.Request) -> object:
-        asked = await _body(request, Question)
+        asked = await body_of(request, Question)
         return await self._load(imported, self._folder, asked.name, asked.data)
 
     # Checks
@@ -113,85 +104,11 @@ class Editor:
         flow, asked = await self._about(request)
         return self._redactor.scrub(await self._load(checks.timetable, flow, asked.unit))
 
-    # Runs
-
-    async def run(self, request: web.Request) -> None:
-        await self._about(request)
-        await self._runs(request).launch(await _body(request, RunRequest))
-
-    async def stop(self, request: web.Request) -> None:
-        self._runs(request).shown.stop()
-
-    async def turn(self, request: web.Request) -> None:
-        self._runs(request).turn()
-
-    async def press(self, request: web.Request) -> None:
-        self._runs(request).live.tell(Command("press", (await _body(request, Question)).unit))
-
-    async def samples(self, request: web.Request) -> object:
-        runner, port = self._runs(request).shown, (await _body(request, Question)).port
-        runner.tell(Command("watch", port))
-        return list(runner.latest.samples.get(port, ()))
-
-    async def live(self, request: web.Request) -> web.WebSocketResponse:
-        try:
-            runs = self._runs(request)
-        except Refusal as refusal:
-            raise web.HTTPBadRequest(text=refusal.message) from None
-        socket = web.WebSocketResponse(compress=False)
-        await socket.prepare(request)
-
-        async def send_updates() -> None:
-            with suppress(ConnectionError):
-                async for news in runs.updates():
-                    await socket.send_str(msgspec.json.encode(news).decode())
-
-        sending = asyncio.create_task(send_updates())
-        try:
-            await socket.receive()  # the page says nothing until it closes
-        finally:
-            sending.cancel()
-        return socket
-
-    # Dead letters
-
-    async def letters(self, request: web.Request) -> object:
-        flow, _ = await self._about(request)
-        total, kept = await asyncio.to_thread(dead_letters.kept, flow, self._state, self._redactor)
-        latest = self._runs(request).shown.latest
-        if latest.unkept:
-            on_canvas = (unit for name, unit in latest.units.items() if "/" not in name)
-            total += sum(unit.dead_letters for unit in on_canvas)
-        return {"total": total, "letters": latest.unkept + kept}
-
-    async def replay(self, request: web.Request) -> None:
-        flow, asked = await self._about(request)
-        runs = self._runs(request)
-        if runs.live.mode not in (None, "run"):
-            raise Refusal("Dead letters go back to the real flow. Stop this run first.")
-        if not await self._load(dead_letters.post_for_replay, flow, self._state, asked.letters):
-            await runs.launch(RunRequest(flow.text, "replay"))
-
-    async def discard(self, request: web.Request) -> None:
-        flow, asked = await self._about(request)
-        await asyncio.to_thread(dead_letters.discard, flow, self._state, asked.letters)
-
     # Plumbing
 
     async def _about(self, request: web.Request) -> tuple[FlowText, Question]:
-        asked = await _body(request, Question)
-        flow = FlowText(self._folder.locate(request.match_info["file"]), asked.text)
-        self._redactor.hide(flow.secret_names())
-        return flow, asked
-
-    def _runs(self, request: web.Request) -> Runs:
-        path = self._folder.locate(request.match_info["file"])
-        if path not in self._runs_by_file:
-            self._runs_by_file[path] = Runs(path, self._state, self._redactor)
-        return self._runs_by_file[path]
-
-    def _runners(self) -> list[EditorRunner]:
-        return [each for runs in self._runs_by_file.values() for each in (runs.live, runs.backfill)]
+        flow = await flow_of(request, self._folder, self._redactor)
+        return flow, await body_of(request, Question)
 
     async def _load(self, work: Callable[..., Answer], *arguments: Any) -> Answer:
         return await asyncio.get_running_loop().run_in_executor(self._loader, work, *arguments)
@@ -207,13 +124,6 @@ class Editor:
             return _json(self._redactor.scrub(answer), 400)
 
         return handle
-
-
-async def _body(request: web.Request, shape: type[Body]) -> Body:
-    try:
-        return msgspec.json.decode(await request.read(), type=shape)
-    except (ValueError, msgspec.DecodeError) as error:
-        raise Refusal(f"The request cannot be read: {error}.") from None
 
 
 def _json(value: object, status: int) -> web.Response:

@@ -1,52 +1,71 @@
-"""A flow's live run and its backfill, which may run side by side, and their updates for pages."""
+"""The runs of one flow that the editor has launched, one of each mode, and the news for pages."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
-from flowkit_editor.messages import RunRequest, UnitStatus
+from flowkit_editor.messages import Mode, RunRequest, UnitStatus
 from flowkit_editor.redaction import Redactor
 from flowkit_editor.refusal import Refusal
 from flowkit_editor.runner import EditorRunner
 
 _SECONDS_BETWEEN_UPDATES = 0.1
+_SECONDS_BETWEEN_READS = 1
+_SHARE_OF_TIME_FOR_READS = 0.1
 
 
 class Runs:
     def __init__(self, path: Path, state: str, redactor: Redactor) -> None:
-        self.live = EditorRunner(path, state, redactor)
-        self.backfill = EditorRunner(path, state, redactor)
+        self.runners: dict[Mode, EditorRunner] = {
+            mode: EditorRunner(path, mode, state, redactor) for mode in get_args(Mode)
+        }
+        self.live = self.runners["run"]
         self.shown = self.live
         """The one whose counts, events and output pages see."""
-
-    @property
-    def other(self) -> EditorRunner:
-        return self.backfill if self.shown is self.live else self.live
-
-    def turn(self) -> None:
-        self.shown = self.other
+        self.actions = 0
+        """Goes up when a page has changed the store, so that all pages read it at once."""
 
     async def launch(self, request: RunRequest) -> None:
-        before = self.shown
-        self.shown = self.backfill if request.mode == "backfill" else self.live
+        before, self.shown = self.shown, self.runners[request.mode]
         try:
             await self.shown.launch(request)
         except Refusal:
-            if before.mode:
+            if self.shown.latest.status.phase == "idle" or before.child:
                 self.shown = before
             raise
 
-    async def updates(self) -> AsyncIterator[dict[str, Any]]:
-        """Everything at first, and then what has changed. A slow reader gets fewer updates."""
-        statuses, seen_units, log = None, None, None
+    async def recover(self, request: RunRequest) -> str:
+        """Carry out a rerun or a replay, and say how it ended."""
+        runner = self.runners[request.mode]
+        try:
+            return await runner.complete(request)
+        finally:
+            if self.shown is runner:
+                self.shown = self.live
+
+    async def updates(self, read: Callable[[], Awaitable[object]]) -> AsyncIterator[dict[str, Any]]:
+        """Everything at first, and then what has changed. A slow reader gets fewer updates.
+
+        `read` gives the flow's standing in the store. It is read after each change of a run's
+        status and goes with it, so that a page never takes a run that just ended for another's.
+        """
+        statuses, standing, seen_units, log = None, None, None, None
         units: dict[str, UnitStatus] = {}
-        last_line = 0
+        last_line, actions, next_read = 0, self.actions, 0.0
         while True:
             latest = self.shown.latest
+            others = [x.latest.status for x in self.runners.values() if x is not self.shown]
             news: dict[str, Any] = {}
-            if statuses != (now := {"status": latest.status, "other": self.other.latest.status}):
+            if statuses != (now := {"status": latest.status, "others": others}):
                 news |= (statuses := now)
+            if news or actions != self.actions or time.monotonic() >= next_read:
+                actions, began = self.actions, time.monotonic()
+                if standing != (found := await read()):
+                    news["standing"] = standing = found
+                pause = (time.monotonic() - began) / _SHARE_OF_TIME_FOR_READS
+                next_read = began + max(pause, _SECONDS_BETWEEN_READS)
             if latest.units is not seen_units or latest.log is not log:
                 seen_units, log = latest.units, latest.log
                 news["reset"], units, last_line = True, {}, 0

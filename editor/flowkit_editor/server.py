@@ -25,7 +25,8 @@ async def serve_until_signalled(
     if not (PAGE / "index.html").exists():
         raise RunError("The editor's page is not built. In a checkout: pip install ./editor")
     folder, file = _locate(path)
-    editor = Editor(folder, file, state or str(default_state(folder.path)))
+    first_view = "flows" if path.is_dir() and folder.flows() else "editor"
+    editor = Editor(folder, file, first_view, state or str(default_state(folder.path)))
     guard = Guard()
     runner = web.AppRunner(_application(editor, guard), access_log=None, shutdown_timeout=1)
     signalled = _stop_on_signals(editor)
@@ -74,7 +75,7 @@ async def _listen(runner: web.AppRunner, port: int) -> str:
     try:
         await web.TCPSite(runner, _HOST, port).start()
     except OSError as error:
-        advice = "Choose another with --port."
+        advice = "Choose another port."
         raise RunError(f"Cannot listen on port {port}: {error.strerror}. {advice}") from None
     return f"http://{_HOST}:{runner.addresses[0][1]}"
 

@@ -5,6 +5,8 @@
 
 import logging
 import time
+from collections.abc import Iterable
+from datetime import datetime
 from itertools import islice
 from typing import Any
 
@@ -38,14 +40,26 @@ def listed(
     """The newest `limit` ticks, or with 0 all, from `start` to before `end`. Oldest first."""
     history = History(graph, store, name, key)
     history.check_unit(unit)
+    low, high = range_between(graph, start, end)
+    if limit < 0:
+        raise FlowError([Problem("limit", "is negative. Write 0 for all ticks.")])
+    ticks = islice(history.newest(unit=unit, start=low, end=high, failed=failed), limit or None)
+    return summaries(graph, ticks)[::-1]
+
+
+def range_between(
+    graph: Graph, start: object, end: object
+) -> tuple[datetime | None, datetime | None]:
+    """A range as a user wrote it. Either side may be None."""
     low = None if start is None else as_schedules_read(graph, "from", start)
     high = None if end is None else as_schedules_read(graph, "to", end)
     if low and high and high <= low:
         raise FlowError([Problem("to", f"the range ends at {end}, not after its start.")])
-    if limit < 0:
-        raise FlowError([Problem("limit", "is negative. Write 0 for all ticks.")])
-    ticks = islice(history.newest(unit=unit, start=low, end=high, failed=failed), limit or None)
-    return _masked(graph, [_summary(tick) for tick in ticks][::-1])
+    return low, high
+
+
+def summaries(graph: Graph, ticks: Iterable[Tick]) -> list[Facts]:
+    return _masked(graph, [_summary(tick) for tick in ticks])
 
 
 def in_full(

@@ -34,7 +34,7 @@ from flowkit.values import (
 def status(graph: Graph, store: Store, name: str) -> dict[str, Any]:
     """How the run stood at its last checkpoint. Writes nothing. Times are datetimes."""
     record = Record.load(store, name)
-    backfills = {each: _backfill(store, each) for each in backfills_of(store, name)}
+    backfills = {each: backfill_facts(store, each) for each in backfills_of(store, name)}
     facts = {"flow": name, "name": name, "state": store.name, **_standing(store, name, record)}
     facts["dead_letters"] = dead_letters.count(store, name)
     facts["error"] = None if facts["running"] else last_failure(store, name)
@@ -103,7 +103,7 @@ def _standing(store: Store, name: str, record: Record | None) -> dict[str, Any]:
     }
 
 
-def _backfill(store: Store, name: str) -> dict[str, Any]:
+def backfill_facts(store: Store, name: str) -> dict[str, Any]:
     start, end = map(datetime.fromisoformat, name.rpartition(BACKFILL)[2].split("/"))
     facts = _standing(store, name, Record.load(store, name))
     del facts["started"]  # in virtual time, and so the same as "from"

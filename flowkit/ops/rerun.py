@@ -40,6 +40,8 @@ class Choice:
     failed: bool = False
     unit: str | None = None
     key: Key | None = None
+    exactly: Collection[tuple[str, object, Key | None, int]] = ()
+    """In place of those: the unit, time, key and latest attempt of each tick, as it was seen."""
 
 
 def rerun(
@@ -93,12 +95,14 @@ def _as_it_was_given(draft: Draft, store: Store, ticks: list[Tick]) -> Draft:
 def _chosen(history: History, store: Store, choice: Choice) -> list[Tick]:
     """An unfinished rerun does not count, so that the same command chooses the same and resumes."""
     ranged = choice.start is not None or choice.end is not None
-    if not (choice.times or ranged or choice.failed):
+    if not (choice.times or ranged or choice.failed or choice.exactly):
         raise FlowError([Problem("", "Say which ticks: give times, --failed, or --from and --to.")])
     if choice.times and ranged:
         raise FlowError([Problem("", "Give either times or a range, not both.")])
     unfinished = {run for run in store.flows(history.name + RERUN) if not _finished(store, run)}
-    if choice.times:
+    if choice.exactly:
+        found = [_as_seen(history, store, *each) for each in choice.exactly]
+    elif choice.times:
         found = [tick for time in choice.times for tick in history.at(time, choice.unit)]
     else:
         found = _in_range(history, choice, failed=choice.failed and not unfinished)
@@ -108,6 +112,16 @@ def _chosen(history: History, store: Store, choice: Choice) -> list[Tick]:
     )
     wanted = (x for x in ticks if x.attempts and (x.last.state == "failed" or not choice.failed))
     return list({x.last.identity: x for x in wanted}.values())
+
+
+def _as_seen(
+    history: History, store: Store, unit: str, time: object, key: Key | None, attempt: int
+) -> Tick:
+    tick = History(history.graph, store, history.name, key).at(time, unit)[0]
+    if len(tick.attempts) != attempt:
+        when = tick.last.time.isoformat()
+        raise FlowError([Problem("", f"The tick of {unit} at {when} has been run again since.")])
+    return tick
 
 
 def _in_range(history: History, choice: Choice, *, failed: bool) -> list[Tick]:

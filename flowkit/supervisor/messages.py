@@ -119,7 +119,7 @@ class Ended(Struct, tag=True):
 
     phase: Literal["finished", "stopped", "failed", "killed"]
     message: str
-    reason: Literal["problems", "resume"] | None = None
+    reason: Literal["problems", "resume", "refused", "confirm"] | None = None
     problems: list[Problem] = []
 
 

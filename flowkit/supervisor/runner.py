@@ -96,6 +96,12 @@ class Runner:
             await asyncio.wait(filter(None, [watcher]))
             raise NotStarted(child.ended.result())
 
+    async def settled(self, child: Child) -> None:
+        """Wait until a worker has ended, and another has its place or `on_idle` was called."""
+        await asyncio.wait([child.ended])
+        if self.child is child and self._watcher:
+            await asyncio.wait([self._watcher])
+
     def stop(self) -> None:
         """The first time is graceful, the second gives up on calls, and the third kills."""
         self.stops += 1

@@ -78,6 +78,7 @@ class Editor:
                 if news.get("reset"):
                     heard |= {"units": {}, "lines": []}
                 heard["status"] = news.get("status") or heard["status"]
+                heard["standing"] = news.get("standing") or heard["standing"]
                 heard["units"] |= news.get("units", {})
                 heard["lines"] += [line["text"] for line in news.get("lines", [])]
                 if condition(heard):

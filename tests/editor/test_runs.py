@@ -62,7 +62,7 @@ def test_an_edit_that_fails_as_it_starts_is_taken_back(editor, tmp_path):
         editor.ask("run", counting("1", Hook={"type": "Webhook", "port": taken.getsockname()[1]}))
         editor.listen_until(
             lambda heard: (
-                heard["status"] == {"phase": "running", "mode": "run", "text": counting("1")}
+                (heard["status"]["phase"], heard["status"]["text"]) == ("running", counting("1"))
                 and any("Going back" in line for line in heard["lines"])
             )
         )
@@ -103,7 +103,7 @@ def test_a_backfill_runs_beside_the_live_run(editor, tmp_path):
     assert editor.ask("run", hourly, mode="backfill", start="2026-01-01", end="2026-01-02") is None
     assert editor.wait_for("finished")["units"]["Every"]["sent"] == {"out": 24}
     assert editor.api("GET", "flows")["running"] == ["flow.json"]
-    editor.ask("turn")
+    editor.ask("turn", mode="run")
     assert editor.wait_for("running")["status"]["text"] == counting("1")
     wait_for_more(tmp_path / "out.jsonl")
     assert_each_tick_once(tmp_path / "out.jsonl")
@@ -114,11 +114,10 @@ def test_dead_letters_are_replayed_through_the_mended_flow_or_discarded(editor, 
         editor.ask("run", dividing(0))
         editor.wait_for("finished")
     first, second = editor.ask("letters", dividing(0))["letters"]
-    assert editor.ask("replay", dividing(2), letters=[first["id"]]) is None
-    editor.wait_for("finished")
+    assert editor.ask("replay", dividing(2), letters=[first["id"]])["posted"] == 1
     assert json_lines(tmp_path / "out.jsonl") == [{"n": 3}]
     assert editor.ask("letters", dividing(2))["letters"] == [second]
-    editor.ask("discard", dividing(2))
+    editor.ask("discard", dividing(2), letters=[second["id"]])
     assert editor.ask("letters", dividing(2))["total"] == 0
 
 

@@ -1,44 +1,22 @@
 """Tells the server, a few times a second, what has changed in a run."""
 
 import asyncio
-from collections.abc import Iterable
 from contextlib import suppress
 
 import msgspec
 
 from flowkit.engine.run import Run
-from flowkit.model.graph import Endpoint, Graph
 from flowkit.ops.activity import Activity, activity, dead_letters_of
 from flowkit.supervisor.messages import Observed
 from flowkit.supervisor.worker.channel import Channel
 from flowkit.values import Event
 from flowkit_editor.messages import LETTERS_SHOWN, Changes, Letter, UnitStatus
 from flowkit_editor.redaction import Redactor
+from flowkit_editor.unit_status import with_parts
 from flowkit_editor.worker.sampler import Sampler
 
 _SECONDS_BETWEEN_REPORTS = 0.25
 _ADDED_BY_FAILURE = ("error", "exception", "error_unit")
-_BUSIEST_FIRST = ("working", "waiting", "listening", "idle")
-
-
-def _of_part(graph: Graph, name: str, units: dict[str, UnitStatus]) -> UnitStatus:
-    """The canvas shows a part as one unit, which is as busy as the busiest of its own."""
-
-    def sent_by(outputs: Iterable[Endpoint]) -> int:
-        return sum(units[unit].sent.get(port, 0) for unit, port in outputs)
-
-    members = set(graph.units_named([name]))
-    inside = [units[member] for member in members]
-    feeds = (link.source for member in members for link in graph.arriving[member])
-    sent = {port: sent_by(outputs) for port, outputs in graph.parts[name].outputs.items()}
-    return UnitStatus(
-        received=sent_by(output for output in feeds if output.unit not in members),
-        sent={port: count for port, count in sent.items() if count},
-        dead_letters=sum(each.dead_letters for each in inside),
-        state=min((each.state for each in inside), key=_BUSIEST_FIRST.index, default="idle"),
-        queued=sum(each.queued for each in inside),
-        next=min((each.next for each in inside if each.next), default=None),
-    )
 
 
 class Reporter:
@@ -60,6 +38,9 @@ class Reporter:
                 self._task.result()  # raises what ended it
             self._report(live=False)
 
+    def send(self, changes: Changes) -> None:
+        self._channel.send(Observed(msgspec.Raw(msgspec.json.encode(changes))))
+
     async def _keep_reporting(self) -> None:
         while True:
             self._report(live=True)
@@ -68,13 +49,12 @@ class Reporter:
 
     def _report(self, *, live: bool) -> None:
         now = {name: self._status(name, each, live) for name, each in activity(self._run).items()}
-        now |= {name: _of_part(self._run.graph, name, now) for name in self._run.graph.parts}
+        now = with_parts(self._run.graph, now)
         units = {name: each for name, each in now.items() if each != self._reported.get(name)}
         self._reported = now
         samples, letters = self.sampler.take(), self._unkept_letters()
         if units or samples or letters:
-            changes = msgspec.json.encode(Changes(units, samples, letters))
-            self._channel.send(Observed(msgspec.Raw(changes)))
+            self.send(Changes(units, samples, letters))
 
     def _status(self, name: str, doing: Activity, live: bool) -> UnitStatus:
         sent = {port: count for port, count in doing.sent.items() if count}

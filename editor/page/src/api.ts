@@ -39,12 +39,14 @@ export interface Timetable {
   times: string[];
 }
 
-export type Mode = "run" | "dry" | "backfill" | "replay";
+export type Mode = "run" | "dry" | "backfill" | "rerun" | "replay";
 
 export interface RunRequest {
   mode: Mode;
   fresh?: boolean;
   resume?: boolean;
+  force?: boolean;
+  confirmed?: boolean;
   press?: string;
   start?: string;
   end?: string;
@@ -52,10 +54,125 @@ export interface RunRequest {
 }
 
 export interface RunStatus {
-  phase: "idle" | "starting" | "running" | "stopping" | "finished" | "stopped" | "failed";
+  phase:
+    | "idle"
+    | "starting"
+    | "running"
+    | "applying"
+    | "stopping"
+    | "finished"
+    | "stopped"
+    | "failed";
   mode: Mode;
   /** The flow that is running. */
   text: string;
+  /** Tells this run from the next. */
+  launch: number;
+  /** How many times it has been told to stop. */
+  urgency: number;
+  /** The text that ran until the last edit was applied. */
+  before: string | null;
+  failure: string | null;
+}
+
+/** How a flow stands in its store, whoever runs it. */
+export interface Summary {
+  /** The name under which it keeps its state. */
+  flow: string;
+  condition:
+    | "running"
+    | "paused"
+    | "finished"
+    | "stopped"
+    | "never run"
+    | "down"
+    | "failing"
+    | "overdue";
+  reason: string | null;
+  /** Whether it could not go on, or an edit of it could not be served. */
+  broken: boolean;
+  running: boolean;
+  served: boolean;
+  paused: boolean;
+  finished: boolean;
+  has_run: boolean;
+  next_tick: string | null;
+  dead_letters: number;
+  schedules: string[];
+}
+
+export interface Standing extends Summary {
+  has_store: boolean;
+  units: Record<string, UnitStatus>;
+  letters_by_unit: Record<string, number>;
+  unfinished_backfills: number;
+}
+
+export interface Overview {
+  path: string;
+  flows: (Summary & { file: string; recent: Tick[] })[];
+}
+
+export type Outcome = "running" | "waiting" | "ok" | "handled" | "failed" | "skipped";
+
+export interface Tick {
+  unit: string;
+  time: string;
+  key: string | null;
+  attempt: number;
+  state: Outcome;
+  seconds: number | null;
+  error: string | null;
+}
+
+export interface GridTick extends Tick {
+  /** The units that it reached. Null if it shares a record, which does not name them. */
+  units: Record<string, Outcome> | null;
+}
+
+/** Where a page of the grid begins. */
+export interface Place {
+  time: string;
+  skip: number;
+}
+
+export interface GridPage {
+  ticks: GridTick[];
+  older: Place | null;
+  /** The units that have ticks. */
+  sources: string[];
+}
+
+export interface Attempt {
+  by: "run" | "backfill" | "rerun";
+  state: Outcome;
+  started: string;
+  seconds: number | null;
+  replayed: boolean;
+  stopped: boolean;
+  shared_by: number;
+  held_by: string[];
+  units: Record<string, UnitStatus>;
+  seconds_by_unit: Record<string, number>;
+  errors: { unit: string; exception: string; error: string }[];
+  log: { time: string; unit: string; level: string; message: string }[];
+  log_lines_dropped: number;
+}
+
+export interface TickInFull extends Tick {
+  fields: Fields;
+  attempts: Attempt[];
+}
+
+export interface Backfill {
+  from: string;
+  to: string;
+  running: boolean;
+  finished: boolean;
+  skip: string[];
+  error: string | null;
+  dead_letters: number;
+  progress: [ended: number, total: number] | null;
 }
 
 export interface UnitStatus {
@@ -77,8 +194,9 @@ export interface Line {
 
 export interface News {
   status?: RunStatus;
-  /** The backfill while the live run is shown, and the other way round. */
-  other?: RunStatus;
+  /** The editor's runs of the other modes. */
+  others?: RunStatus[];
+  standing?: Standing | { unreadable: string };
   /** Forget the units and lines so far. */
   reset?: boolean;
   units?: Record<string, UnitStatus>;
@@ -107,7 +225,7 @@ export interface Letter {
 export class Refusal extends Error {
   constructor(
     message: string,
-    readonly reason?: "changed" | "problems" | "resume",
+    readonly reason?: "changed" | "problems" | "resume" | "refused" | "confirm" | "apply",
     readonly problems: Problem[] = [],
   ) {
     super(message);

@@ -2,7 +2,7 @@ import asyncio
 import signal
 import sys
 from collections.abc import Mapping
-from contextlib import AsyncExitStack
+from contextlib import AbstractAsyncContextManager, AsyncExitStack
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ import click
 
 from flowkit.api.threads import run_to_end
 from flowkit.cli import options
+from flowkit.cli.commands.ui import require_editor
 from flowkit.cli.logs import log
 from flowkit.cli.signals import stop_signals
 from flowkit.model.overrides import FromFile
@@ -31,6 +32,10 @@ from flowkit.values import FlowError, Problem, did_you_mean
     show_default=True,
     help="How long an edited or removed flow may run on for the calls that are under way.",
 )
+@click.option("--ui", is_flag=True, help="Serve the editor too, on 127.0.0.1, and log its address.")
+@click.option(
+    "--ui-port", type=click.IntRange(0, 65535), help="Its port. Else a free one is picked."
+)
 @options.metrics
 @options.quiet
 @options.log_format
@@ -39,6 +44,8 @@ def command(
     variables: dict[str, Any],
     state: str | None,
     drain: timedelta,
+    ui: bool,
+    ui_port: int | None,
     metrics: tuple[str, int] | None,
 ) -> None:
     """Keep a folder's flows running, each in its own process, and follow their edits."""
@@ -57,7 +64,13 @@ def command(
         vars_files=wishes["vars_files"],
         debug=bool(wishes.get("debug")),
     )
-    run_to_end(_serve(supervisor, metrics))
+    editor = None
+    if ui or ui_port is not None:
+        require_editor()
+        from flowkit_editor.beside import editor_beside
+
+        editor = editor_beside(folder, port=ui_port or 0, state=location)
+    run_to_end(_serve(supervisor, metrics, editor))
 
 
 def _check_variables(folder: Path, variables: Mapping[str, Any]) -> None:
@@ -76,7 +89,11 @@ def _check_variables(folder: Path, variables: Mapping[str, Any]) -> None:
         raise FlowError(problems, str(folder))
 
 
-async def _serve(supervisor: Supervisor, metrics: tuple[str, int] | None) -> None:
+async def _serve(
+    supervisor: Supervisor,
+    metrics: tuple[str, int] | None,
+    editor: AbstractAsyncContextManager[str] | None,
+) -> None:
     loop = asyncio.get_running_loop()
     lost_stdout: list[OSError] = []
 
@@ -105,6 +122,8 @@ async def _serve(supervisor: Supervisor, metrics: tuple[str, int] | None) -> Non
 
             serving = serving_metrics(lambda: measure_flows([*supervisor.flows.values()]), *metrics)
             await stack.enter_async_context(serving)
+        if editor:  # a warning, since --quiet must not hide the only way in
+            log.warning("%s", await stack.enter_async_context(editor))
         await supervisor.serve()
     if lost_stdout:
         raise lost_stdout[0]

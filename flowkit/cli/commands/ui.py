@@ -14,10 +14,14 @@ from flowkit.values import RunError
 @options.state
 def command(path: Path | None, port: int, no_browser: bool, state: str | None) -> None:
     """Open the editor, on a flow or a folder of flows."""
+    require_editor()
+    from flowkit_editor import serve
+
+    serve(path, port=port, open_browser=not no_browser, state=state)
+
+
+def require_editor() -> None:
     if importlib.util.find_spec("flowkit_editor") is None:
         raise RunError(
             'the editor is not installed. In flowkit\'s repository, run "pip install ./editor".'
         )
-    from flowkit_editor import serve
-
-    serve(path, port=port, open_browser=not no_browser, state=state)

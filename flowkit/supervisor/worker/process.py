@@ -35,7 +35,7 @@ from flowkit.supervisor.files import fingerprint, fingerprints
 from flowkit.supervisor.messages import Command, Ended, Job, Ready
 from flowkit.supervisor.worker.channel import Channel, LogForwarder
 from flowkit.supervisor.worker.drain import drain
-from flowkit.values import FlowError, RunError
+from flowkit.values import FlowError, Refused, RunError
 
 log = logging.getLogger("flowkit")
 
@@ -52,6 +52,7 @@ class Worker:
         self.job, self.channel = job, channel
         self.host: Host
         self._go = threading.Event()
+        self._began = 0.0
         self._notifications = Notifications(lambda x: channel.send(messages.Subscribed(x)))
         self._draining: asyncio.Task[None] | None = None
 
@@ -86,6 +87,10 @@ class Worker:
     def launched(self, graph: Graph) -> AbstractContextManager[Run]:
         settings = RunSettings(state=self.job.state, resume=self.job.resume, standby=True)
         return launched(graph, settings, polling=self._notifications)
+
+    def work(self, draft: Draft, graph: Graph) -> Ended:
+        with self.launched(graph) as run:
+            return self.summary(self.check_and_run(draft, run))
 
     async def execute(self) -> Result:
         with showing_tick_logs():
@@ -128,14 +133,12 @@ class Worker:
             self.channel.send(Ready(graph.name, endless=False))
             threading.Event().wait()  # to be discarded
         try:
-            with self.launched(graph) as run:
-                self.host = Host(run, draft)
-                return self._check_and_run(run)
+            return self.work(draft, graph)
         except CannotResume as error:
             return Ended("failed", str(error), "resume", error.obstacles)
         except (FlowError, RunError) as error:
             log.debug("The run cannot go on.", exc_info=error)
-            return Ended("failed", str(error))
+            return Ended("failed", str(error), "refused" if isinstance(error, Refused) else None)
 
     def _load(self) -> tuple[Draft, Graph]:
         path, sources = Path(self.job.path), dict(self.job.sources)
@@ -161,8 +164,9 @@ class Worker:
                     return graph
             raise
 
-    def _check_and_run(self, run: Run) -> Ended:
-        graph = run.graph
+    def check_and_run(self, draft: Draft, run: Run) -> Result:
+        """Say `Ready`, wait for "go", and execute the run."""
+        self.host, graph = Host(run, draft), run.graph
         if self.job.check_resuming:
             _try_resuming(run)
         ports = {
@@ -174,8 +178,15 @@ class Worker:
         run.on_standby = lambda: self.channel.send(messages.StandingBy())
         self.channel.send(Ready(graph.name, graph.endless, ports, graph.warnings))
         self._go.wait()
-        began = time.monotonic()
-        return _summary(run_to_end(self.execute()), time.monotonic() - began)
+        self._began = time.monotonic()
+        return run_to_end(self.execute())
+
+    def summary(self, result: Result) -> Ended:
+        seconds, count = time.monotonic() - self._began, len(result.dead_letters)
+        letters = f", with {count:,} dead letter{'s' * (count != 1)}" if count else ""
+        if result.finished:
+            return Ended("finished", f"Finished in {seconds:.2f} s{letters}.")
+        return Ended("stopped", f"Stopped after {seconds:.2f} s{letters}.")
 
     # Stopping
 
@@ -221,11 +232,3 @@ def _measured(run: Run) -> messages.Measured:
         for metric in metrics_of([run])
     ]
     return messages.Measured(families, fault_of(run))
-
-
-def _summary(result: Result, seconds: float) -> Ended:
-    count = len(result.dead_letters)
-    letters = f", with {count:,} dead letter{'s' * (count != 1)}" if count else ""
-    if result.finished:
-        return Ended("finished", f"Finished in {seconds:.2f} s{letters}.")
-    return Ended("stopped", f"Stopped after {seconds:.2f} s{letters}.")

@@ -71,6 +71,7 @@ export function Canvas() {
   const theme = useUi((ui) => ui.theme);
   const backfilling = useLive(({ mode }) => mode === "backfill"); // it needs the processor more
   const far = useUi((ui) => ui.far);
+  const editing = useUi((ui) => ui.view === "editor");
   const canvas = useCanvas();
   useKeepingInView();
   const many = nodes.length > MANY_UNITS;
@@ -96,6 +97,8 @@ export function Canvas() {
       onlyRenderVisibleElements={many && !far}
       onViewportChange={noteDistance}
       nodes={nodes}
+      nodesDraggable={editing}
+      nodesConnectable={editing}
       edges={edges}
       nodeTypes={NODE_TYPES}
       edgeTypes={EDGE_TYPES}

@@ -1,8 +1,8 @@
 import { Play, SquareArrowOutUpRight } from "lucide-react";
 import { isPart } from "../flow/flow";
 import { Button } from "../shell/Button";
+import { press } from "../state/actions";
 import { openPart } from "../state/files";
-import { press } from "../state/live";
 
 function actionOf(unit: string, type: string) {
   if (type === "Tick") return { verb: "Fire", icon: Play, act: () => press(unit) };

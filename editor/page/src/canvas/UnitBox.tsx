@@ -4,7 +4,7 @@ import { memo, useEffect, useRef } from "react";
 import { useShallow } from "zustand/react/shallow";
 import { spellEndpoint } from "../flow/links";
 import { badgeOf, current, portsIn, typeNamed, useDocument } from "../state/document";
-import { statusOf, useLive } from "../state/live";
+import { lettersAt, useLive } from "../state/live";
 import { ownerOf, severityOf, useProblems } from "../state/problems";
 import { notify, useUi, watch } from "../state/ui";
 import type { UnitNode } from "./elements";
@@ -57,7 +57,7 @@ function Box({ id, data }: NodeProps<UnitNode>) {
 
 /** All that is drawn of a unit from afar. */
 function Distant({ name, group }: { name: string; group: string | undefined }) {
-  const failing = useLive((live) => Boolean(statusOf(live, name)?.dead_letters));
+  const failing = useLive((live) => lettersAt(live, name) > 0);
   return (
     <div className={`distant ${failing ? "bad" : ""}`} data-group={group} aria-hidden>
       {name}

@@ -117,7 +117,7 @@ export function useCanvas() {
       fit();
     },
     openForm(unit: string) {
-      flushSync(() => show({ side: { unit } }));
+      flushSync(() => show({ side: { unit }, view: "editor" }));
       document.querySelector<HTMLElement>(".inspector > .scroll")?.focus();
       select([unit]);
       reveal(unit);

@@ -7,7 +7,7 @@ import {
   UnsavedDialog,
 } from "./FileDialogs";
 import { KeysDialog } from "./KeysDialog";
-import { BackfillDialog, DiscardDialog, ResumeDialog } from "./RunDialogs";
+import { BackfillDialog, DiscardDialog, RefusedDialog, RerunDialog } from "./RunDialogs";
 
 export function Dialogs() {
   const dialog = useUi((ui) => ui.dialog);
@@ -24,8 +24,10 @@ export function Dialogs() {
       return <ImportedDialog notes={dialog.notes} />;
     case "backfill":
       return <BackfillDialog />;
-    case "resume":
-      return <ResumeDialog wish={dialog.wish} problems={dialog.problems} />;
+    case "refused":
+      return <RefusedDialog {...dialog} />;
+    case "rerun":
+      return <RerunDialog ticks={dialog.ticks} />;
     case "discard":
       return <DiscardDialog {...dialog} />;
     case "keys":

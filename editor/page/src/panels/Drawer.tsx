@@ -2,10 +2,12 @@ import { ChevronDown, ChevronUp } from "lucide-react";
 import { brief } from "../format";
 import { Button } from "../shell/Button";
 import { useDocument } from "../state/document";
+import { letterCount, useLive } from "../state/live";
 import { severityOf } from "../state/problems";
 import { show, type Tab, useUi } from "../state/ui";
+import { Backfills } from "./Backfills";
 import { Events } from "./Events";
-import { Letters, useLetters } from "./Letters";
+import { Letters } from "./Letters";
 import { Output } from "./Output";
 import { Problems } from "./Problems";
 
@@ -13,7 +15,8 @@ export function Drawer() {
   const open = useUi((ui) => ui.tab);
   const watched = useUi((ui) => ui.watched);
   const problems = useDocument((state) => state.checked.problems);
-  const letters = useLetters(open === "letters");
+  const letters = useLive(letterCount);
+  const backfills = useLive((live) => live.standing?.unfinished_backfills);
 
   const tab = (name: Tab, title: string, count = 0, severity = "bad") => (
     <button
@@ -32,7 +35,8 @@ export function Drawer() {
         <div role="tablist">
           {tab("problems", "Problems", problems.length, severityOf(problems))}
           {tab("events", "Events")}
-          {tab("letters", "Dead letters", letters.total)}
+          {tab("letters", "Dead letters", letters)}
+          {tab("backfills", "Backfills", backfills, "doubtful")}
           {tab("output", "Output")}
         </div>
         <Button
@@ -45,7 +49,8 @@ export function Drawer() {
         <div role="tabpanel">
           {open === "problems" && <Problems problems={problems} />}
           {open === "events" && <Events key={watched} port={watched} />}
-          {open === "letters" && <Letters {...letters} />}
+          {open === "letters" && <Letters />}
+          {open === "backfills" && <Backfills />}
           {open === "output" && <Output />}
         </div>
       )}

@@ -5,11 +5,13 @@ import { readEndpoint } from "../flow/links";
 import { counted } from "../format";
 import { Button } from "../shell/Button";
 import { askAboutFlow } from "../state/document";
-import { sentBy, useLive } from "../state/live";
+import { runsElsewhere, sentBy, useLive } from "../state/live";
 import { usePolling } from "./usePolling";
 
 const MOST_COLUMNS = 60;
 const MOST_SAMPLES = 50;
+const OUT_OF_REACH =
+  "Another process runs this flow, so its events cannot be sampled. A dry run shows some.";
 
 export function Events({ port }: { port: string | null }) {
   if (port) return <Samples port={port} />;
@@ -19,6 +21,7 @@ export function Events({ port }: { port: string | null }) {
 function Samples({ port }: { port: string }) {
   const { unit, port: output } = readEndpoint(port);
   const sent = useLive((live) => sentBy(live, unit, output));
+  const elsewhere = useLive(runsElsewhere);
   const backfilling = useLive(({ mode }) => mode === "backfill");
   const { answer: latest = [], error } = usePolling(
     `${port} ${sent > 0} ${backfilling}`,
@@ -26,7 +29,7 @@ function Samples({ port }: { port: string }) {
     () => askAboutFlow<Sample[]>("samples", { port, text: undefined }),
   );
   const [held, hold] = useState<Sample[]>();
-  const samples = held ?? latest;
+  const samples = elsewhere ? [] : (held ?? latest);
   return (
     <>
       <div className="strip">
@@ -46,7 +49,9 @@ function Samples({ port }: { port: string }) {
       {samples.length ? (
         <EventTable samples={samples} />
       ) : (
-        <p className="empty">{error ?? "No events have been seen here yet."}</p>
+        <p className="empty">
+          {error ?? (elsewhere ? OUT_OF_REACH : "No events have been seen here yet.")}
+        </p>
       )}
     </>
   );

@@ -1,49 +1,52 @@
 import { RotateCcw, Trash2 } from "lucide-react";
-import { useState } from "react";
 import type { Letter } from "../api";
 import { counted, localTime } from "../format";
+import { ActionButton } from "../shell/ActionButton";
 import { Button } from "../shell/Button";
-import { askAboutFlow, useDocument } from "../state/document";
-import { useLive } from "../state/live";
-import { complain, notify, show } from "../state/ui";
+import { askAboutState, explain } from "../state/actions";
+import { letterCount, useLive } from "../state/live";
+import { notify, show, type WayOut } from "../state/ui";
 import { usePolling } from "./usePolling";
 
 interface Kept {
   total: number;
+  /** Of all that the store had when it was asked, so that "all" never means more than was shown. */
+  ids: string[];
   letters: Letter[];
 }
 
-interface Props extends Kept {
-  error?: string;
-  refresh: () => void;
+interface Replayed {
+  posted: number;
+  stay: string[];
+  /** How the replay ended, unless a running flow took the letters. */
+  ended?: string;
 }
 
-export function useLetters(shown: boolean): Props {
-  const file = useDocument((state) => state.file);
-  const phase = useLive((live) => `${live.mode} ${live.phase} ${live.other.phase}`);
-  const [refreshes, setRefreshes] = useState(0);
-  const subject = `${file} ${shown} ${phase} ${refreshes}`;
-  const { answer, error } = usePolling(subject, shown ? 1000 : 3000, () =>
-    askAboutFlow<Kept>("letters"),
-  );
-  return { total: 0, letters: [], ...answer, error, refresh: () => setRefreshes(refreshes + 1) };
-}
-
-export function Letters({ total, letters, error, refresh }: Props) {
-  // Without ids, these act on all of the letters.
-  const replay = (ids?: string[]) =>
-    askAboutFlow("replay", { letters: ids })
-      .then(() => notify("Handed back to the flow."), complain)
-      .finally(refresh);
-  function discard(ids?: string[]) {
-    const proceed = () => askAboutFlow("discard", { letters: ids }).finally(refresh);
-    show({ dialog: { kind: "discard", count: ids?.length ?? total, proceed } });
+async function replay(letters: string[], how: WayOut = {}) {
+  try {
+    const { posted, stay, ended } = await askAboutState<Replayed>("replay", { letters, ...how });
+    const count = counted(posted, "dead letter");
+    const done = ended ? `Replayed ${count}. ${ended}` : `Handed ${count} to the running flow.`;
+    notify(stay.length ? `${done} Others stay: ${stay.join(" ")}` : done, stay.length > 0);
+  } catch (error) {
+    explain(error as Error, (how) => replay(letters, how));
   }
+}
 
+function discard(letters: string[]) {
+  const proceed = () => askAboutState("discard", { letters });
+  show({ dialog: { kind: "discard", count: letters.length, proceed } });
+}
+
+export function Letters() {
+  const subject = useLive((live) => `${live.standing?.flow} ${live.mode} ${letterCount(live)}`);
+  const { answer, error } = usePolling(subject, 2000, () => askAboutState<Kept>("letters"));
+  if (!answer) return <p className="empty">{error}</p>;
+  const { total, ids, letters } = answer;
   if (total === 0) {
     return (
       <p className="empty">
-        {error ?? "No dead letters. A failed event is kept here unless its unit's error is linked."}
+        No dead letters. A failed event is kept here unless its unit's error is linked.
       </p>
     );
   }
@@ -54,12 +57,12 @@ export function Letters({ total, letters, error, refresh }: Props) {
           {counted(total, "dead letter")}
           {total > letters.length && `, of which the first ${letters.length} are shown`}
         </span>
-        {letters.some(({ id }) => id) && (
+        {ids.length > 0 && (
           <div>
-            <Button icon={RotateCcw} look="quiet" onClick={() => replay()}>
+            <ActionButton icon={RotateCcw} look="quiet" action={() => replay(ids)}>
               Replay all
-            </Button>
-            <Button icon={Trash2} look="quiet" onClick={() => discard()}>
+            </ActionButton>
+            <Button icon={Trash2} look="quiet" onClick={() => discard(ids)}>
               Discard all
             </Button>
           </div>
@@ -77,7 +80,7 @@ export function Letters({ total, letters, error, refresh }: Props) {
           </thead>
           <tbody>
             {[...letters.entries()].map(([position, letter]) => (
-              <Row key={letter.id ?? `unkept ${position}`} {...{ letter, replay, discard }} />
+              <Row key={letter.id ?? `unkept ${position}`} letter={letter} />
             ))}
           </tbody>
         </table>
@@ -86,9 +89,7 @@ export function Letters({ total, letters, error, refresh }: Props) {
   );
 }
 
-type Action = (ids: string[]) => unknown;
-
-function Row({ letter, replay, discard }: { letter: Letter; replay: Action; discard: Action }) {
+function Row({ letter }: { letter: Letter }) {
   const { id, time, unit, exception, error, fields, replayable } = letter;
   const event = fields.map((field) => field.join(": "));
   return (
@@ -104,11 +105,11 @@ function Row({ letter, replay, discard }: { letter: Letter; replay: Action; disc
       <td>
         {id && (
           <div>
-            <Button
+            <ActionButton
               icon={RotateCcw}
               label={`Replay letter ${id}`}
               disabled={!replayable}
-              onClick={() => replay([id])}
+              action={() => replay([id])}
             />
             <Button icon={Trash2} label={`Discard letter ${id}`} onClick={() => discard([id])} />
           </div>

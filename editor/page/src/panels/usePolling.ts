@@ -1,9 +1,7 @@
 import { useEffect, useEffectEvent, useState } from "react";
-import { isActive, useLive } from "../state/live";
 
-/** An answer of the server's: asked again when `subject` changes, and often while a flow runs. */
+/** The latest answer of the server's: asked again when `subject` changes, and while the page is in view. */
 export function usePolling<T>(subject: string, everyMs: number, request: () => Promise<T>) {
-  const active = useLive(isActive);
   const [result, setResult] = useState<{ subject: string; answer?: T; error?: string }>();
   const ask = useEffectEvent(request);
   useEffect(() => {
@@ -16,13 +14,16 @@ export function usePolling<T>(subject: string, everyMs: number, request: () => P
       );
       if (!wanted) return;
       setResult({ subject, ...outcome });
-      if (active) timer = setTimeout(poll, everyMs);
+      later();
+    }
+    function later() {
+      timer = setTimeout(() => (document.hidden ? later() : poll()), everyMs);
     }
     poll();
     return () => {
       wanted = false;
       clearTimeout(timer);
     };
-  }, [subject, everyMs, active]);
+  }, [subject, everyMs]);
   return result ?? { subject };
 }

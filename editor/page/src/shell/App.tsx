@@ -2,15 +2,20 @@ import { type DragEvent, useEffect } from "react";
 import { Canvas } from "../canvas/Canvas";
 import { Dialogs } from "../dialogs/Dialogs";
 import { Inspector } from "../form/Inspector";
+import { History } from "../history/History";
+import { TickPanel } from "../history/TickPanel";
+import { Overview } from "../overview/Overview";
 import { Drawer } from "../panels/Drawer";
 import { check, current, isEdited, useDocument } from "../state/document";
 import { catchUpWithDisk, importFile } from "../state/files";
 import { follow } from "../state/live";
 import { complain, useUi } from "../state/ui";
 import { JsonView } from "./JsonView";
+import { Notice } from "./Notice";
 import { Palette } from "./Palette";
 import { Toast } from "./Toast";
 import { Toolbar } from "./Toolbar";
+import { useAddress } from "./useAddress";
 import { useListener } from "./useListener";
 import { useShortcuts } from "./useShortcuts";
 
@@ -24,35 +29,55 @@ function acceptFile(event: DragEvent) {
 }
 
 export function App() {
-  const showsJson = useUi((ui) => ui.showsJson);
-  const readable = useDocument(({ flow }) => flow.tree !== undefined);
-  useShortcuts();
+  const view = useUi((ui) => ui.view);
   useUpkeep();
+  useAddress();
   return (
-    <div className="app" role="application" onDragOver={acceptFile} onDrop={acceptFile}>
-      <Toolbar />
-      <Palette />
-      <main>
-        <div className="stage">
-          <Canvas />
-          {(showsJson || !readable) && <JsonView />}
-          <Toast />
-        </div>
-        <Drawer />
-      </main>
-      {readable && <Inspector />}
+    <div
+      className={`app view-${view}`}
+      role="application"
+      onDragOver={acceptFile}
+      onDrop={acceptFile}
+    >
+      {view === "flows" ? <Overview /> : <Workspace editing={view === "editor"} />}
       <Dialogs />
     </div>
   );
 }
 
-/** Keeps the checks, the run, the tab's title and the theme in step with the open flow. */
+/** The open flow: on the canvas to be edited, or below its history. */
+function Workspace({ editing }: { editing: boolean }) {
+  const file = useDocument((state) => state.file);
+  const showsJson = useUi((ui) => ui.showsJson);
+  const readable = useDocument(({ flow }) => flow.tree !== undefined);
+  useShortcuts();
+  useEffect(() => follow(file), [file]);
+  return (
+    <>
+      <Toolbar />
+      {editing && <Palette />}
+      <main>
+        <Notice />
+        {!editing && <History key={file} />}
+        <div className="stage">
+          <Canvas />
+          {editing && (showsJson || !readable) && <JsonView />}
+          <Toast />
+        </div>
+        <Drawer />
+      </main>
+      {editing ? readable && <Inspector /> : <TickPanel />}
+    </>
+  );
+}
+
+/** Keeps the checks, the tab's title and the theme in step with the open flow. */
 function useUpkeep() {
   const file = useDocument((state) => state.file);
   const edited = useDocument(isEdited);
+  const overview = useUi((ui) => ui.view === "flows");
   const theme = useUi((ui) => ui.theme);
 
-  useEffect(() => follow(file), [file]);
   useEffect(() => {
     let timer: number | undefined;
     return useDocument.subscribe((now, before) => {
@@ -62,9 +87,8 @@ function useUpkeep() {
     });
   }, []);
   useEffect(() => {
-    document.title = `${edited ? "• " : ""}${file} – flowkit`;
-    history.replaceState(null, "", `#${encodeURIComponent(file)}`);
-  }, [file, edited]);
+    document.title = `${edited ? "• " : ""}${overview ? "Flows" : file} – flowkit`;
+  }, [file, edited, overview]);
   useEffect(() => {
     document.documentElement.style.colorScheme = theme;
   }, [theme]);

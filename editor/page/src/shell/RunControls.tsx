@@ -1,120 +1,143 @@
 import { ArrowLeftRight, FlaskConical, History, Play, RefreshCw, Square } from "lucide-react";
+import { useShallow } from "zustand/react/shallow";
 import type { Mode } from "../api";
+import { capitalised } from "../format";
+import { askAboutState, run, runOrApply, showRun, stop } from "../state/actions";
 import { useDocument } from "../state/document";
-import { isActive, run, runOrApply, showOtherRun, stop, useLive } from "../state/live";
+import { isActive, type Live, runsElsewhere, storedRun, useLive } from "../state/live";
 import { show } from "../state/ui";
+import { ActionButton } from "./ActionButton";
 import { Button } from "./Button";
+import { Progress } from "./Progress";
+import { Steering } from "./Steering";
 
-const UNDER_WAY: Record<Mode, string> = {
-  run: "Running",
-  dry: "Dry run",
-  backfill: "Backfilling",
-  replay: "Replaying",
+const NAMES: Record<Mode, [name: string, underWay: string]> = {
+  run: ["Live run", "Running"],
+  dry: ["Dry run", "Dry run"],
+  backfill: ["Backfill", "Backfilling"],
+  rerun: ["Rerun", "Rerunning"],
+  replay: ["Replay", "Replaying"],
 };
 
 export function RunControls() {
+  const mode = useLive((live) => live.mode);
   const active = useLive(isActive);
-  const backfilling = useLive((live) => live.mode === "backfill" && isActive(live));
-  const liveBehind = useLive(({ other }) => other.mode !== "backfill" && isActive(other));
-  const backfillBehind = useLive(({ other }) => other.mode === "backfill" && isActive(other));
+  const asking = useLive((live) => live.asking);
+  const standing = useLive((live) => (live.mode === "run" ? live.standing : null));
+  const backfilling = useLive((live) =>
+    [live, ...live.others].some((each) => each.mode === "backfill" && isActive(each)),
+  );
+  const canRun = useLive(({ standing }) => !standing?.running);
   return (
     <div className="run-controls">
-      <OtherRun />
+      <OtherRuns />
       <Phase />
-      {!backfilling && !backfillBehind && (
+      {standing && <Steering flow={standing} send={askAboutState} />}
+      {!backfilling && (
         <Button icon={History} onClick={() => show({ dialog: { kind: "backfill" } })}>
           Backfill
         </Button>
       )}
-      {active ? <WhileActive /> : !liveBehind && <WhileIdle />}
+      {!active && (
+        <ActionButton
+          icon={FlaskConical}
+          title="Run without state, and print what would be written or sent"
+          disabled={asking}
+          action={() => run({ mode: "dry" })}
+        >
+          Dry run
+        </ActionButton>
+      )}
+      {!active && canRun && (
+        <ActionButton icon={Play} look="primary" disabled={asking} action={runOrApply}>
+          Run
+        </ActionButton>
+      )}
+      {active && (mode === "run" || mode === "dry") && <Apply />}
+      {active && (
+        <ActionButton icon={Square} look="danger" action={stop}>
+          Stop
+        </ActionButton>
+      )}
     </div>
   );
 }
 
-/** A backfill and a live run go on side by side, and the canvas shows one of them. */
-function OtherRun() {
-  const { mode, phase } = useLive((live) => live.other);
-  const active = useLive(isActive);
-  const ofInterest = isActive({ phase }) || phase === "failed" || (active && mode === "backfill");
-  if (phase === "idle" || !ofInterest) return null;
-  return (
-    <Button
-      icon={ArrowLeftRight}
-      look="quiet"
-      className={`phase ${phase}`}
-      title="Show the other run"
-      onClick={showOtherRun}
-    >
-      {mode === "backfill" ? "Backfill" : "Live run"}: {phase}
-    </Button>
-  );
+/** Runs of different modes go on side by side, and the canvas shows one of them. */
+function OtherRuns() {
+  const others = useLive((live) => live.others);
+  const elsewhere = useLive((live) => live.standing?.running);
+  return others.map(({ mode, phase }) => {
+    const isLive = mode === "run";
+    if (!isLive && !isActive({ phase }) && !(phase === "failed" && mode === "backfill"))
+      return null;
+    const word = isLive && !isActive({ phase }) ? elsewhere && "running" : phase;
+    return (
+      <Button
+        key={mode}
+        icon={ArrowLeftRight}
+        look="quiet"
+        className={`phase ${word || ""}`}
+        title="Show this run"
+        onClick={() => showRun(mode)}
+      >
+        {word ? `${NAMES[mode][0]}: ${word}` : NAMES[mode][0]}
+      </Button>
+    );
+  });
+}
+
+/** The word for the shown run, and the class that colours it. */
+function phaseOf(live: Live): [text: string, look: string] {
+  const { mode, phase, standing } = live;
+  const stored = storedRun(live);
+  if (!live.connected) return ["Disconnected", "failed"];
+  if (mode === "run" && standing?.paused && (phase === "running" || runsElsewhere(live)))
+    return ["Paused", "paused"];
+  if (stored?.running) return [stored.served ? "Served" : "Running elsewhere", "running"];
+  if (stored && (stored.broken || phase === "failed")) return ["Failed", "failed"];
+  if (stored) return [stored.finished ? "Finished" : "Stopped", ""];
+  if (phase === "idle") return ["", ""];
+  if (phase === "running") return [NAMES[mode][1], mode === "dry" ? "paused" : phase];
+  return [mode === "dry" ? `Dry run ${phase}` : capitalised(phase), phase];
+}
+
+function backfillWork({ mode, phase, units }: Live): [number, number] {
+  const shown = mode === "backfill" && phase === "running" ? Object.values(units) : [];
+  const sum = (index: 0 | 1) =>
+    shown.reduce((total, { progress }) => total + (progress?.[index] ?? 0), 0);
+  return [sum(0), sum(1)];
 }
 
 function Phase() {
-  const phase = useLive((live) => (live.connected ? live.phase : "disconnected"));
-  const mode = useLive((live) => live.mode);
-  const percent = useLive(({ units }) => {
-    const work = Object.values(units).flatMap(({ progress }) => (progress ? [progress] : []));
-    const sum = (index: 0 | 1) => work.reduce((total, each) => total + each[index], 0);
-    return sum(1) ? Math.floor((100 * sum(0)) / sum(1)) : null;
-  });
-  if (phase === "idle") return null;
+  const [text, look] = useLive(useShallow(phaseOf));
+  const work = useLive(useShallow(backfillWork));
+  if (!text) return null;
   return (
     <>
-      {phase === "running" && mode === "backfill" && percent !== null && (
-        <span className="progress">
-          <progress aria-label="Backfill" max={100} value={percent} /> {percent}%
-        </span>
-      )}
-      <output className={`phase ${phase}`} aria-label="Run">
+      {work[1] > 0 && <Progress label="Backfill" work={work} />}
+      <output className={`phase ${look}`} aria-label="Run">
         <span className="dot" />
-        {phase === "running" ? UNDER_WAY[mode] : phase.replace(/./, (first) => first.toUpperCase())}
+        {text}
       </output>
     </>
   );
 }
 
-function WhileIdle() {
-  const disabled = useLive((live) => live.asking);
-  return (
-    <>
-      <Button
-        icon={FlaskConical}
-        title="Run without state, and print what would be written or sent"
-        disabled={disabled}
-        onClick={() => run({ mode: "dry" })}
-      >
-        Dry run
-      </Button>
-      <Button icon={Play} look="primary" disabled={disabled} onClick={runOrApply}>
-        Run
-      </Button>
-    </>
-  );
-}
-
-function WhileActive() {
+function Apply() {
   const essence = useDocument(({ flow }) => flow.essence);
-  const takesEdits = useLive(({ mode }) => mode === "run" || mode === "dry");
   const canApply = useLive(
     (live) => live.phase === "running" && !live.asking && live.essence !== essence,
   );
   return (
-    <>
-      {takesEdits && (
-        <Button
-          icon={RefreshCw}
-          look={canApply ? "primary" : undefined}
-          title="Go on with the flow as it is now drawn"
-          disabled={!canApply}
-          onClick={runOrApply}
-        >
-          Apply
-        </Button>
-      )}
-      <Button icon={Square} look="danger" onClick={stop}>
-        Stop
-      </Button>
-    </>
+    <ActionButton
+      icon={RefreshCw}
+      look={canApply ? "primary" : undefined}
+      title="Go on with the flow as it is now drawn"
+      disabled={!canApply}
+      action={runOrApply}
+    >
+      Apply
+    </ActionButton>
   );
 }

@@ -13,6 +13,7 @@ import {
   Variable,
 } from "lucide-react";
 import { useCanvas } from "../canvas/useCanvas";
+import { capitalised } from "../format";
 import { isEdited, redo, undo, useDocument } from "../state/document";
 import { chooseImport, exportFile, save } from "../state/files";
 import { show, toggleTheme, useUi } from "../state/ui";
@@ -22,15 +23,18 @@ import { RunControls } from "./RunControls";
 export function Toolbar() {
   const file = useDocument((state) => state.file);
   const edited = useDocument(isEdited);
-  const canUndo = useDocument((state) => state.past.length > 0);
-  const canRedo = useDocument((state) => state.future.length > 0);
-  const dark = useUi((ui) => ui.theme === "dark");
-  const showsJson = useUi((ui) => ui.showsJson);
-  const showsFlow = useUi((ui) => ui.side === "flow");
-  const canvas = useCanvas();
+  const view = useUi((ui) => ui.view);
   return (
     <header className="toolbar">
-      <img src="icon.svg" alt="flowkit" width={24} height={24} />
+      <Button
+        look="quiet"
+        className="home"
+        label="All flows"
+        onClick={() => show({ view: "flows" })}
+      >
+        <img src="icon.svg" alt="" width={24} height={24} />
+        <span>Flows</span>
+      </Button>
       <Button
         look="quiet"
         className="file"
@@ -41,6 +45,40 @@ export function Toolbar() {
         {edited && <span className="dot" title="Not saved" />}
         <ChevronDown size={14} aria-hidden />
       </Button>
+      <div className="views">
+        {(["editor", "history"] as const).map((each) => (
+          <button
+            key={each}
+            type="button"
+            aria-pressed={view === each}
+            onClick={() => show({ view: each })}
+          >
+            {capitalised(each)}
+          </button>
+        ))}
+      </div>
+      {view === "editor" && <EditingTools />}
+      <RunControls />
+      <hr />
+      <ThemeButton />
+      <Button icon={Keyboard} label="Keys" onClick={() => show({ dialog: { kind: "keys" } })} />
+    </header>
+  );
+}
+
+export function ThemeButton() {
+  const dark = useUi((ui) => ui.theme === "dark");
+  return <Button icon={dark ? Sun : Moon} label={dark ? "Light" : "Dark"} onClick={toggleTheme} />;
+}
+
+function EditingTools() {
+  const canUndo = useDocument((state) => state.past.length > 0);
+  const canRedo = useDocument((state) => state.future.length > 0);
+  const showsJson = useUi((ui) => ui.showsJson);
+  const showsFlow = useUi((ui) => ui.side === "flow");
+  const canvas = useCanvas();
+  return (
+    <div className="tools">
       <Button icon={Save} onClick={save}>
         Save
       </Button>
@@ -67,10 +105,6 @@ export function Toolbar() {
       >
         JSON
       </Button>
-      <RunControls />
-      <hr />
-      <Button icon={dark ? Sun : Moon} label={dark ? "Light" : "Dark"} onClick={toggleTheme} />
-      <Button icon={Keyboard} label="Keys" onClick={() => show({ dialog: { kind: "keys" } })} />
-    </header>
+    </div>
   );
 }

@@ -1,9 +1,9 @@
 import { useRef } from "react";
 import { useCanvas } from "../canvas/useCanvas";
+import { runOrApply, stop } from "../state/actions";
 import { redo, undo } from "../state/document";
 import { copy } from "../state/drawing";
 import { save } from "../state/files";
-import { runOrApply, stop } from "../state/live";
 import { show, useUi } from "../state/ui";
 import { useListener } from "./useListener";
 
@@ -24,6 +24,7 @@ function useIsInForm() {
   useListener("focusin", note);
   return () => Boolean(form.current?.isConnected);
 }
+const isEditing = () => useUi.getState().view === "editor";
 
 function chordOf({ ctrlKey, metaKey, shiftKey, altKey, key }: KeyboardEvent) {
   const control = ctrlKey || metaKey ? `ctrl+${shiftKey ? "shift+" : ""}` : "";
@@ -57,16 +58,17 @@ export function useShortcuts() {
   };
 
   useListener("keydown", (event) => {
-    const keys = isTyping(event)
-      ? anywhere
-      : { ...anywhere, ...outsideFields, ...(isInForm() ? {} : outsideForms) };
+    const keys =
+      isTyping(event) || !isEditing()
+        ? anywhere
+        : { ...anywhere, ...outsideFields, ...(isInForm() ? {} : outsideForms) };
     const action = keys[chordOf(event)];
     if (!action || useUi.getState().dialog) return;
     event.preventDefault();
     action();
   });
 
-  const isForCanvas = (event: Event) => !isTyping(event) && !useUi.getState().dialog;
+  const isForCanvas = (event: Event) => isEditing() && !isTyping(event) && !useUi.getState().dialog;
   const toClipboard = (event: ClipboardEvent) => {
     const units = canvas.selected();
     if (!isForCanvas(event) || getSelection()?.toString() || units.length === 0) return;

@@ -3,7 +3,7 @@
 import { ask, flowPath, Refusal, type Stored, type UnitType } from "../api";
 import { partFile } from "../flow/flow";
 import { check, current, isEdited, load, useDocument } from "./document";
-import { complain, notify, show } from "./ui";
+import { complain, notify, show, type View, viewInAddress } from "./ui";
 
 const LARGEST_IMPORT = 16 * 2 ** 20;
 const NOT_ON_DISK: Stored = { text: "", version: null };
@@ -17,7 +17,10 @@ export interface Folder {
 }
 
 export async function begin() {
-  const { file, catalog } = await ask<{ file: string; catalog: UnitType[] }>("start");
+  const { file, view, catalog } = await ask<{ file: string; view: View; catalog: UnitType[] }>(
+    "start",
+  );
+  show({ view: viewInAddress() ?? (location.hash ? "editor" : view) });
   useDocument.setState({ catalog });
   const remembered = decodeURIComponent(location.hash.slice(1));
   await open(remembered || file).catch(() => open(file));

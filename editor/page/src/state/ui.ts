@@ -1,20 +1,25 @@
 /** What is open on the screen. */
 
 import { create } from "zustand";
-import type { Problem, RunRequest } from "../api";
+import type { Refusal, RunRequest, Tick } from "../api";
 
-export type Tab = "problems" | "events" | "letters" | "output";
+export type Tab = "problems" | "events" | "letters" | "backfills" | "output";
+export type View = "flows" | "editor" | "history";
 /** `openedAs` is the name that a unit had when its form was opened, if it has been renamed. */
 export type Side = { unit: string; openedAs?: string } | "flow" | null;
+/** What a request can add to get past a refusal. */
+export type WayOut = Pick<RunRequest, "fresh" | "resume" | "force" | "confirmed">;
 export type Dialog =
   | { kind: "open" | "saveAs" | "changed" | "backfill" | "keys" }
   | { kind: "unsaved"; proceed: () => void }
-  | { kind: "resume"; wish: RunRequest; problems: Problem[] }
+  | { kind: "refused"; refusal: Refusal; retry: (how: WayOut) => unknown }
+  | { kind: "rerun"; ticks: Tick[] }
   | { kind: "discard"; count: number; proceed: () => Promise<unknown> }
   | { kind: "imported"; notes: string[] };
 type Theme = "light" | "dark";
 
 interface Ui {
+  view: View;
   side: Side;
   tab: Tab | null;
   dialog: Dialog | null;
@@ -30,6 +35,7 @@ interface Ui {
 const systemTheme = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
 
 export const useUi = create<Ui>(() => ({
+  view: "editor",
   side: null,
   tab: null,
   dialog: null,
@@ -51,3 +57,6 @@ export function toggleTheme() {
   localStorage.setItem("theme", theme);
   show({ theme });
 }
+
+export const viewInAddress = () =>
+  (["flows", "editor", "history"] as const).find((view) => location.search === `?${view}`);

@@ -1,0 +1,88 @@
+"""Each request of the page acts once, on what the page showed, or says why it does not."""
+
+from flowkit import connect
+from tests.editor.flows import BY_HAND, OUT, WAIT, YEARLY, dividing, in_a_row
+from tests.processes import eventually, json_lines
+
+
+def test_an_edit_that_fails_later_offers_the_version_before_it(editor, tmp_path):
+    good = dividing(BY_HAND, 2)
+    (tmp_path / "file").touch()
+    editor.ask("run", good)
+    assert '"flow"' in editor.ask("run", good.replace("{", '{"name": "other",', 1))["message"]
+    bad = good.replace("out.jsonl", "file/out.jsonl")
+    editor.ask("run", bad)
+    editor.ask("press", bad, unit="Go")
+    editor.listen_until(
+        lambda heard: heard["status"]["text"] == good or heard["status"]["before"] == good
+    )
+
+
+def test_a_stop_is_for_the_run_that_was_shown_and_is_no_harder_for_being_repeated(editor, tmp_path):
+    (tmp_path / "own.py").write_text(WAIT)
+    editor.ask(
+        "run", in_a_row(Go={"type": "Tick"}, Wait={"type": "Job", "call": "own:wait"}, Out=OUT)
+    )
+    heard = editor.listen_until(lambda heard: heard["units"].get("Wait", {}).get("received"))
+    editor.ask("stop", launch=heard["status"]["launch"] - 1)
+    editor.wait_for("running")
+    for _ in range(3):
+        editor.ask("stop", launch=heard["status"]["launch"])
+    assert editor.wait_for("stopping")["status"]["urgency"] == 1
+    (tmp_path / "go").touch()
+    eventually(lambda: len(json_lines(tmp_path / "out.jsonl")) == 1)
+
+
+def test_a_finished_file_is_appended_again_only_when_that_is_confirmed(editor, tmp_path):
+    (tmp_path / "in.csv").write_text("n\n1\n")
+    text = in_a_row(In={"type": "Source", "path": "in.csv"}, Out=OUT)
+    editor.ask("run", text)
+    editor.wait_for("finished")
+    refusal = editor.ask("run", text)
+    assert refusal["reason"] == "confirm"
+    assert "already done" in refusal["message"]
+    assert len(json_lines(tmp_path / "out.jsonl")) == 1
+    assert editor.ask("run", text, confirmed=True) is None
+    eventually(lambda: len(json_lines(tmp_path / "out.jsonl")) == 2)
+
+
+def test_a_backfill_does_not_replace_the_rows_of_the_live_run(editor, tmp_path):
+    text = in_a_row(Every=YEARLY, Out=OUT | {"mode": "replace"})
+    editor.ask("run", text)
+    editor.ask("trigger", text)
+    editor.listen_until(lambda heard: heard["standing"]["units"]["Out"]["received"])
+    refusal = editor.ask("run", text, mode="backfill", start="2000-01-01", end="2003-01-01")
+    assert refusal["reason"] == "refused"
+    assert "Out" in refusal["message"]
+    assert editor.wait_for("running")["status"]["mode"] == "run"
+
+
+def test_the_letters_of_a_dry_run_are_not_mixed_with_real_ones(editor):
+    text = dividing({"type": "Tick"}, 0)
+    for mode in ("run", "dry"):
+        editor.ask("run", text, mode=mode)
+        editor.wait_for("finished")
+    dry = editor.ask("letters", text)
+    assert (dry["total"], dry["ids"]) == (1, [])
+    assert editor.ask("discard", text, letters=dry["ids"]) == 0
+    editor.ask("turn", mode="run")
+    assert editor.ask("letters", text)["ids"] == ["1"]
+
+
+def test_pages_part_the_keys_of_one_instant_and_a_rerun_is_of_the_attempt_shown(editor, tmp_path):
+    every = YEARLY | {"key": "who", "start": "2000-01-01", "limit": 2}
+    text = in_a_row(Every=every, Do={"type": "Command", "argv": ["true"]})
+    editor.ask("run", text)
+    with connect("flow", state=tmp_path / ".flowkit/state.db") as flow:
+        flow.send("Every.do", [{"who": who} for who in ("a", "b", 2**60)])
+        eventually(lambda: [tick["state"] for tick in flow.history()] == ["ok"] * 6)
+        ticks, place = [], {}
+        while place is not None:
+            page = editor.ask("history", text, limit=2, place=place or None)
+            ticks, place = page["ticks"] + ticks, page["older"]
+        assert [tick["key"] for tick in ticks] == [str(tick["key"]) for tick in flow.history()]
+        chosen = [tick for tick in ticks if tick["key"] == str(2**60)][:1]
+        assert editor.ask("rerun", text, ticks=chosen).startswith("Finished")
+        assert "run again since" in editor.ask("rerun", text, ticks=chosen)["message"]
+        again = [tick for tick in flow.history() if tick["attempt"] > 1]
+        assert [(x["key"], x["time"].year, x["attempt"]) for x in again] == [(2**60, 2000, 2)]
