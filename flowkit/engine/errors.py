@@ -3,6 +3,7 @@
 import logging
 import time
 import traceback
+from datetime import datetime
 from typing import NamedTuple
 
 from flowkit.engine.batch import Batch, Origin
@@ -113,11 +114,13 @@ class Failures:
 
     def reject(self, node: Node, port: str, failure: Failure, origin: Origin) -> None:
         """Make a dead letter."""
-        origin = self._work.ledger.set_apart(origin, failure.event)
+        origin, tick = self._work.ledger.set_apart(origin, failure.event), None
         if cause := self._work.ledger.fail(
             origin.cause, node.name, failure.exception, failure.error, failure.event
         ):
-            cause.count_letter(tick_time(self._graph, cause, failure.event), 1)
+            cause.count_letter(in_range := tick_time(self._graph, cause, failure.event), 1)
+            if cause.recipe is None or in_range is not None:
+                tick = cause.local_time(in_range, failure.event)
         event, checkpoints = failure.as_event(node.name), self._work.checkpoints
         failure = failure._replace(place=failure.place or origin.place, cause=origin.cause)
         self.made += 1
@@ -134,7 +137,7 @@ class Failures:
             checkpoints.next.dead_letters.append(DeadLetter(0, node.name, port, time.time(), body))
         if self._graph.on_error and node.name not in self._graph.alert_branch:
             self.alerts.append(Batch.of([event], self._when_it_failed(origin)))
-        self._report(node, failure)
+        self._report(node, failure, tick)
 
     def refuse(self, node: Node, port: str, events: list[Event], reason: str) -> None:
         """Keep a replay's events as dead letters, which `error` does not take, or stop the run."""
@@ -171,15 +174,16 @@ class Failures:
         node.counters["not_rehearsed"] += 1
         return True
 
-    def _report(self, node: Node, failure: Failure) -> None:
+    def _report(self, node: Node, failure: Failure, tick: datetime | None) -> None:
         now = time.monotonic()
         too_soon = now - self._last_report < _SECONDS_BETWEEN_REPORTS
         if too_soon and self.made > _REPORTED_IN_FULL:
             self._unreported += 1
             return
-        where = f" ({self._variables.scrub(failure.place)})" if failure.place else ""
+        where = self._variables.scrub(failure.place) or (tick and f"tick {tick.isoformat()}")
         others = f" [and {self._unreported:,} more]" if self._unreported else ""
         text = f"{failure.exception}: {failure.error[:_LONGEST_REPORT]}"
         shown = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
-        log.warning("Dead letter at %s%s: %s%s", node.name, where, shown, others)
+        unit = f"{node.name} ({where})" if where else node.name
+        log.warning("Dead letter at %s: %s%s", unit, shown, others)
         self._last_report, self._unreported = now, 0

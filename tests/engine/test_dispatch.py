@@ -4,7 +4,7 @@ import pytest
 
 from flowkit import Call, RunError, Unit
 from flowkit.testing import Bench
-from flowkit_units import Filter, Job, Map, Tick
+from flowkit_units import Filter, Job, Map, Scheduler, Tick
 from tests.parts import Echo, Numbers, Relay, Silence, Text, collect, flow_of
 
 
@@ -29,7 +29,19 @@ def test_only_a_failure_that_nothing_takes_is_a_dead_letter(caplog):
     assert [each["error_unit"] for each in flow_of("Go -> Bad", **units).run().dead_letters] == [
         "Bad"
     ]
-    assert caplog.messages == ['Dead letter at Bad: KeyError: missing field "x"']
+    [report] = caplog.messages
+    assert report.startswith("Dead letter at Bad") and 'KeyError: missing field "x"' in report
+
+
+@pytest.mark.parametrize(
+    "unit", [Map(set={"y": "1 / (counter - 1)"}), Job(call=lambda tick: 1 / (tick["counter"] - 1))]
+)
+def test_the_report_of_a_dead_letter_names_its_tick(unit, caplog, tmp_path):
+    days = Scheduler(cron="@daily", timezone="Asia/Tokyo", start="2001-01-01", limit=3)
+    flow_of("Days -> Bad", Days=days, Bad=unit).run(state=tmp_path / "state.db")
+    assert caplog.messages == [
+        "Dead letter at Bad (tick 2001-01-02T00:00:00+09:00): ZeroDivisionError: division by zero"
+    ]
 
 
 def test_reports_of_dead_letters_are_rate_limited(caplog):
