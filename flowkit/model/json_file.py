@@ -50,7 +50,10 @@ def _read(path: Path) -> bytes:
         with path.open("rb") as file:
             data = file.read(limit + 1)
     except OSError as error:
-        raise FlowError([Problem("", f"cannot read it: {error.strerror}.")], str(path)) from None
+        lacks_extension = isinstance(error, FileNotFoundError) and Path(f"{path}.json").is_file()
+        hint = f' Did you mean "{path}.json"?' if lacks_extension else ""
+        problem = Problem("", f"cannot read it: {error.strerror}.{hint}")
+        raise FlowError([problem], str(path)) from None
     if len(data) > limit:
         reason = f"it is over {limit:,} bytes, the limit set by FLOWKIT_FLOW_BYTES."
         raise FlowError([Problem("", reason)], path.name)

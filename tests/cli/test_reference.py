@@ -30,6 +30,12 @@ def test_a_misspelt_command_gets_a_hint():
     assert '"flowkit run a.json"' in cli("a.json", code=2).stderr
 
 
+def test_a_flow_named_without_its_extension_gets_a_hint(tmp_path):
+    flow = chain(tmp_path, Show=SHOW)
+    assert f'Did you mean "{flow}"?' in cli("history", flow.with_suffix(""), code=2).stderr
+    assert "Did you mean" not in cli("history", tmp_path / "other", code=2).stderr
+
+
 def test_check_warns_without_failing_and_runs_nothing(tmp_path):
     flow = chain(tmp_path, Every={"type": "Scheduler", "cron": "*/7 * * * *"}, Show=SHOW)
     assert "warning: Every.cron" in cli("check", flow).stderr
