@@ -1,10 +1,11 @@
 """Calls that give many events, and calls that take many."""
 
+import time
 from datetime import timedelta
 
 import pytest
 
-from flowkit import Call, Values
+from flowkit import Call, Unit, Values
 from flowkit.testing import Bench
 from tests.parts import Echo, Numbers, collect, flow_of
 
@@ -78,6 +79,28 @@ def test_results_do_not_pile_up_before_a_full_queue():
         assert len(attempts) < 12
         bench.advance("1m")
         assert bench.take("Slow.out") == rows_of(15, 10)
+
+
+def test_rows_wait_while_a_commit_is_behind():
+    taken, taken_during_commits = [], []
+
+    def slow_write():
+        before = len(taken)
+        time.sleep(0.01)
+        taken_during_commits.append(len(taken) - before)
+
+    class Buffering(Unit):
+        def batch_in(self, events):
+            taken.extend(events)
+            self.ctx.request_checkpoint()
+
+        def flush(self):
+            self.ctx.after_commit(slow_write)
+
+    with Bench(flow_of("Query -> Out", Query=paging(3000)[0], Out=Buffering())) as bench:
+        bench.send("Query.in", {"n": 0})
+    assert taken == rows_of(1, 3000)
+    assert max(taken_during_commits) <= 1100  # the first batch of the spool
 
 
 def test_rows_wait_for_room_and_a_restart_repeats_none():

@@ -212,7 +212,9 @@ class CallQueue:
             del self._work.calling[self._node]
         if (head := self._order.head()) is None:
             return released
-        if isinstance(head.outcome, Spool) and may_start and self._node.has_room():
+        # Like a source, a spool pauses while commits are behind, or a Sink would buffer it all.
+        may_emit = may_start and not self._work.checkpoints.behind
+        if isinstance(head.outcome, Spool) and may_emit and self._node.has_room():
             return results.may_release(head) and results.pass_on_spooled(head)
         return released or (head.finished and results.may_release(head))
 
@@ -222,7 +224,8 @@ class CallQueue:
             return False
         waiting = islice(self._order.leaving_from(head), _MOST_RESULTS_WAITING)
         spools = sum(isinstance(call.outcome, Spool) for call in waiting)
-        return spools == _MOST_RESULTS_WAITING and not self._node.has_room()
+        is_held = self._work.checkpoints.behind or not self._node.has_room()
+        return spools == _MOST_RESULTS_WAITING and is_held
 
     def hold(self) -> None:
         self._waiting.moving = False
