@@ -187,5 +187,5 @@ def _times_of(attempts: dict[bytes, list[Attempt]], key: bytes) -> set[int | Non
     """The ticks of a cause that were run again. None is among them if that is all of its ticks."""
     times: set[int | None] = {to_micros(attempt.time) for attempt in attempts[key]}
     cause = attempts[key][0].cause
-    count = len({attempt.identity for attempt in attempts[key]}) + len(cause.apart)
+    count = len({attempt.identity for attempt in attempts[key]}) + len(cause.apart or ())
     return times | {None} if count >= cause.size else times

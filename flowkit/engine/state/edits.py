@@ -31,9 +31,17 @@ def state_settings(graph: Graph, name: str) -> dict[str, list[Any]]:
     }
 
 
+def _was_and_is(graph: Graph, state: UnitState) -> tuple[dict[str, Any], dict[str, Any]]:
+    """For a unit that now names no settings at all, those that were stored have become null."""
+    was, now = state.summary.settings, state_settings(graph, state.name)
+    if was and not now and isinstance(graph.units[state.name], Stateful):
+        now = {key: [crc32(b"null"), "null"] for key in was}
+    return was, now
+
+
 def edit_of(graph: Graph, state: UnitState) -> Edit | None:
     """None if no such setting has changed. State that was stored without them is taken to fit."""
-    was, now = state.summary.settings, state_settings(graph, state.name)
+    was, now = _was_and_is(graph, state)
     changed = frozenset(key for key in was.keys() & now.keys() if was[key][0] != now[key][0])
     if not changed:
         return None
@@ -47,7 +55,7 @@ def costly_edits(graph: Graph, units: Mapping[str, UnitState]) -> Iterator[Probl
     for name, state in units.items():
         unit, edit = graph.units[name], edit_of(graph, state)
         if edit and isinstance(unit, Stateful) and (cost := unit.cost_of(edit)):
-            was, now = state.summary.settings, state_settings(graph, name)
+            was, now = _was_and_is(graph, state)
             changes = (
                 f'"{x}" was {was[x][1]}, and is {now[x][1]} now.' for x in sorted(edit.changed)
             )

@@ -57,7 +57,7 @@ class Cause(Struct, omit_defaults=True, eq=False, gc=False):
     """The time of a range's first tick. `time` is that of its last."""
     key_field: str | None = None
     """The field in which its ticks have their keys, if they have any."""
-    apart: dict[str, bytes] = field(default_factory=dict)
+    apart: dict[str, bytes] | None = None
     """In a range: by the hash of its key, the cause of its own that a tick got when it failed."""
     part_of: bytes | None = None
     """For such a cause, the id of the range."""

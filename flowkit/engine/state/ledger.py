@@ -172,8 +172,9 @@ class Ledger:
         key = shared.key_in(event) if shared and shared.recipe is not None else None
         if shared is None or key is None or key not in self._ticks_of_range(shared):
             return origin
-        if (name := history.key_hash(key).hex()) not in shared.apart:
-            shared.apart[name] = self.begin(
+        apart = shared.apart = shared.apart or {}
+        if (name := history.key_hash(key).hex()) not in apart:
+            apart[name] = self.begin(
                 shared.unit,
                 shared.time,
                 event=self._ticks_of_range(shared)[key],
@@ -182,7 +183,7 @@ class Ledger:
                 series=shared.series,
                 since=shared.since,
             )
-        return origin._replace(cause=shared.apart[name])
+        return origin._replace(cause=apart[name])
 
     def _ticks_by_key(self, shared: Cause) -> dict[Key | None, Event]:
         unit, time = self._graph.units[shared.unit], to_datetime(shared.time)

@@ -88,7 +88,7 @@ class Releases:
             _add_times([cause.local_time()], entries)
             return
         if cause.key_field:  # its ticks are of one instant
-            if size := cause.size - len(cause.apart):
+            if size := cause.size - len(cause.apart or ()):
                 at = to_datetime(cause.time)
                 tick, _ = next(source.ticks_in(cause.recipe, at, at, 0))
                 entries.append(_Entry(time.time(), size, [tick], _ONE_INSTANT))

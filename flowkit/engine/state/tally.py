@@ -19,7 +19,7 @@ class Tally:
 
     def add(self, cause: Cause, ended: int) -> None:
         """A replay counts its tick again. It took as long as a person did, so that is left out."""
-        size = 1 if cause.replayed else cause.size - len(cause.apart)
+        size = 1 if cause.replayed else cause.size - len(cause.apart or ())
         if cause.state == "failed" and cause.letter_times and None not in cause.letter_times:
             failed = min(size, len(set(cause.letter_times)))
             self.states.update(failed=failed, ok=size - failed)

@@ -172,11 +172,12 @@ def test_an_edit_of_the_units_own_schedule_reaches_the_keys_that_use_it():
         assert seen(bench) == [("a", 0, 0), ("a", 5, 1), ("b", 0, 0)]
 
 
-def test_an_edit_of_the_key_is_refused_while_there_are_schedules():
+@pytest.mark.parametrize(("key", "shown"), [("user", '"user"'), (None, "null")])
+def test_an_edit_of_the_key_is_refused_while_there_are_schedules(key, shown):
     with Bench(keyed(cron="0 0 * * *")) as bench:
         bench.send("do", {"id": "a"})
-        with pytest.raises(FlowError, match='"key" was "id", and is "user" now'):
-            bench.restart(edited=keyed(cron="0 0 * * *", key="user"))
+        with pytest.raises(FlowError, match=f'"key" was "id", and is {shown} now'):
+            bench.restart(edited=Scheduler(cron="0 0 * * *", key=key))
 
 
 def test_a_scheduler_that_loses_its_key_starts_its_own_ticks():

@@ -169,7 +169,7 @@ class Scheduler(Ticker, SharesTable, Stateful):
 
     def state_settings(self) -> Mapping[str, Any]:
         if not self.key:
-            return {"key": None}
+            return {}
         own = self.entries(), self.timezone, self.dialect, self.jitter, self.previous_field
         return {"key": self.key, "schedule": repr((*own, self.end, self.limit))}
 
