@@ -202,7 +202,7 @@ def test_a_source_between_two_requests_takes_a_new_path_at_once(it):
 
 def test_a_split_that_is_under_way_gives_all_of_its_new_list(tmp_path):
     def flow(field):
-        fields = {"old": [0] * 20_000, "new": list(range(30_000))}
+        fields = {"old": [0] * 40_000, "new": list(range(50_000))}
         return flow_of("Go -> It", Go=Tick(fields=fields), It=Split(field=field, into="n"))
 
     first, second = flow("old"), flow("new")
@@ -210,4 +210,4 @@ def test_a_split_that_is_under_way_gives_all_of_its_new_list(tmp_path):
     assert not first.run(state=tmp_path / "state.db").finished
     seen = collect(second, "It")
     second.run(state=tmp_path / "state.db", resume=True)
-    assert [event["n"] for event in seen] == list(range(30_000))
+    assert [event["n"] for event in seen] == list(range(50_000))
