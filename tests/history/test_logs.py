@@ -30,6 +30,19 @@ def logs(flow):
     return [[line["message"] for line in attempt["log"]] for attempt in attempts]
 
 
+def test_a_retried_failure_is_in_the_log_of_its_tick(tmp_path):
+    outages = [OSError("the shop is down")]
+
+    def fetch(event):
+        if event["counter"] and outages:
+            raise outages.pop()
+
+    job = Job(call=fetch, retry={"max_retries": 1, "delay": "1ms"})
+    flow = flow_of("Every -> Fetch", Every=every(2), Fetch=job)
+    flow.run(state=tmp_path / "state.db")
+    assert logs(flow) == [[], ["Attempt 1 failed, and will be retried. OSError: the shop is down"]]
+
+
 def speak(event):
     log.warning("tick %d", event["counter"])
 

@@ -16,7 +16,7 @@ from flowkit.engine.calls.write_ahead import WriteAhead
 from flowkit.engine.clock import SECOND
 from flowkit.engine.node import Worklist
 from flowkit.model.call import Call, CallError
-from flowkit.values import Columns, Event, RunError, duration
+from flowkit.values import Columns, Event, RunError, describe_error, duration
 
 Batches = AsyncGenerator[list[Event] | Columns | timedelta | None]
 
@@ -113,6 +113,9 @@ class Attempts:
             wait = max(asked, round(retry.seconds_before(call.attempts) * SECOND))
             call.seconds += max(wait, self.paused_until - self._clock.real_time()) / SECOND
             call.phase, call.not_before = Phase.WAITING, self._clock.real_time() + wait
+            with self._unit.ctx.tick_log() as write:
+                reason = f"{type(error).__name__}: {describe_error(error)}"
+                write(f"Attempt {call.attempts} failed, and will be retried. {reason}")
 
     def _pause(self, length: timedelta | None) -> int:
         """Hold requests back, as a server may ask, and return for how many microseconds."""
