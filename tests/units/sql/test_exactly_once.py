@@ -16,7 +16,7 @@ from tests.servers import PASSWORD
 from tests.store.relay import Relay
 from tests.units.sql.databases import Place, everywhere, on_servers, only_on
 
-COUNT = 10_000  # two batches
+COUNT = 12_000  # the queue is full at 10,000, so there are two batches
 
 
 class Killed(RunError):
@@ -68,8 +68,8 @@ def cut_after_a_write(db, run):
 @everywhere
 @pytest.mark.parametrize("settings", [{}, {"concurrency": 2}], ids=["serial", "concurrent"])
 def test_whichever_checkpoint_is_lost_each_event_has_one_outcome(db, tmp_path, settings):
-    db.sql("CREATE TABLE t (n INTEGER CHECK (n <> 7 AND n <> 9500))")
-    good = [n for n in range(COUNT) if n not in (7, 9500)]
+    db.sql("CREATE TABLE t (n INTEGER CHECK (n <> 7 AND n <> 11500))")
+    good = [n for n in range(COUNT) if n not in (7, 11_500)]
     for lost in itertools.count(1):
         folder, seen, result = tmp_path / str(lost), itertools.count(), None
         state = str(folder / "state.db")
@@ -78,7 +78,7 @@ def test_whichever_checkpoint_is_lost_each_event_has_one_outcome(db, tmp_path, s
         assert result or loader(db, folder, **settings).run(state=state).finished
         assert written(db) == ns(json_lines(folder / "done.jsonl")) == good
         failed = json_lines(folder / "failed.jsonl")
-        assert ns(failed) == [7, 9500]
+        assert ns(failed) == [7, 11_500]
         assert all("constraint" in event["error"].lower() for event in failed)
         assert commits(db) == 0
         db.sql("DELETE FROM t")

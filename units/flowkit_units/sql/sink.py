@@ -52,7 +52,7 @@ class TableSink(SqlCall, Appends, GuardsRecovery, ScreensBatches, WritesOnce):
     @property
     def batch_size(self) -> int:  # type: ignore[override]
         """A key with no index costs statements for each row, which must all fit the `timeout`."""
-        return 4096 if self.key else 8192
+        return 4096 if self.key else 16384
 
     def problems(self) -> Iterable[tuple[str, str]]:
         yield from super().problems()

@@ -47,8 +47,8 @@ def _copy(link: Dialect, load: Load) -> None:
             if (data := json_rows(part.values, b"\n")) is None:
                 break
             copy.write(data + b"\n")
+            link.on_sent()
             done += part.size
-        link.on_sent()
     if done < load.size:
         with link.cursor.copy(sql) as copy:
             for row in load.part(done, load.size).rows():
