@@ -23,6 +23,7 @@ _MICROSECONDS = {
     for spelling in (name, f"{name}s", *short.split())
 }
 _NUMBER = r"(?:[0-9]++(?:\.[0-9]++)?|\.[0-9]++)"
+_WHOLE = r"([0-9]{1,8})([a-z]+)"
 _PART = rf"({_NUMBER})\s*([a-zµ]++)(?:\s*,|\s+and\b)?\s*"
 _ISO = "p(?:{0}w)?(?:{0}d)?(?:t(?=.)(?:{0}h)?(?:{0}m)?(?:{0}s)?)?".format(f"({_NUMBER})")
 _CALENDAR = r"p[^t]*[0-9][ym].*|.*[0-9]\s*(?:y|yrs?|years?|mos?|months?)(?![a-z]).*"
@@ -45,6 +46,9 @@ def duration(value: str | timedelta) -> timedelta:
 
 @lru_cache(maxsize=1024)
 def _read(text: str) -> timedelta:
+    # A template may give each event another duration, so the commonest spelling is tried first.
+    if (whole := re.fullmatch(_WHOLE, text)) and whole[2] in _MICROSECONDS:
+        return timedelta(0, 0, int(whole[1]) * _MICROSECONDS[whole[2]])
     parts = _parts(text.lower())
     if not parts or re.fullmatch(rf"{_NUMBER}\s*M", text):
         raise ValueError(f'"{text}" {_fault(text)}')
