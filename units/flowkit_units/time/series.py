@@ -165,6 +165,8 @@ class Series:
 
     def backlog(self, now: datetime) -> int:
         """How many ticks up to `now` have yet to be emitted."""
+        if not self._capped(1):  # counting the years since its last tick would take a while
+            return 0
         position, end = self.cursor.position, min(now + MICROSECOND, self.until)
         overdue = sum(at.moment < min(position, end) for at in self._once)
 
