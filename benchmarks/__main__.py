@@ -8,6 +8,7 @@ import click
 
 import flowkit
 import flowkit_units
+from benchmarks.console import console
 from benchmarks.history import history, outcomes
 from benchmarks.keyed import many_schedules
 from benchmarks.operators import operators
@@ -30,6 +31,7 @@ BY_NAME = {
         checkpoints,
         send,
         serving,
+        console,
         wide,
         commands,
         over,
