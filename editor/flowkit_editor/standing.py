@@ -9,6 +9,7 @@ from flowkit.ops import dead_letters, history_report
 from flowkit.ops.overview import overview
 from flowkit.ops.stored import StoredFlow, location_of
 from flowkit.store import Store
+from flowkit.values import RunError
 from flowkit_editor.redaction import Redactor
 from flowkit_editor.stored import ShownFlow
 from flowkit_editor.ticks import for_page
@@ -60,7 +61,10 @@ def _summary(facts: Facts, redactor: Redactor) -> Facts:
 
 def _recent(store: Store, name: str, redactor: Redactor) -> list[Facts]:
     graph = StoredFlow(name, None, None).graph(store)
-    ticks = history_report.listed(graph, store, name, limit=_RECENT_TICKS)
+    try:
+        ticks = history_report.listed(graph, store, name, limit=_RECENT_TICKS)
+    except RunError:  # a custom schedule's ticks need its code, and must hide no other flow
+        return []
     return [for_page(tick, redactor) for tick in ticks]
 
 

@@ -6,7 +6,7 @@ from contextlib import closing, suppress
 from typing import Any, TypeVar
 
 from flowkit import Connection
-from flowkit.engine.state.outline import load_outline
+from flowkit.engine.state.outline import ScheduleStub, load_outline
 from flowkit.model.draft import Draft
 from flowkit.model.graph import Graph
 from flowkit.ops.operating import backfills_of
@@ -42,11 +42,14 @@ class ShownFlow(StoredFlow):
             return operation(self, store, *arguments)
 
     def graph(self, store: Store) -> Graph:
-        """A flow that has only been backfilled has no outline."""
-        graph = load_outline(store, self.name)
-        if graph is None and backfills_of(store, self.name):
-            graph = self.drawn_graph(store)
-        return graph or Draft(self.name).check()
+        """A flow that was only backfilled has no outline, and a custom schedule needs its code."""
+        outline = load_outline(store, self.name)
+        if outline:
+            needs_code = any(isinstance(unit, ScheduleStub) for unit in outline.units.values())
+        else:
+            needs_code = bool(backfills_of(store, self.name))
+        drawn = self.drawn_graph(store) if needs_code else None
+        return drawn or outline or Draft(self.name).check()
 
     def drawn(self) -> Draft | None:
         """The flow on the screen, if it loads."""

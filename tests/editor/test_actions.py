@@ -1,21 +1,42 @@
 """Each request of the page acts once, on what the page showed, or says why it does not."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 from flowkit import connect
 from tests.editor.flows import BY_HAND, OUT, WAIT, YEARLY, dividing, in_a_row
 from tests.processes import eventually, json_lines
 
 
-def test_an_edit_that_fails_later_offers_the_version_before_it(editor, tmp_path):
+def test_another_name_is_refused_and_an_unwritable_path_is_not_the_last_word(editor, tmp_path):
     good = dividing(BY_HAND, 2)
     (tmp_path / "file").touch()
     editor.ask("run", good)
-    assert '"flow"' in editor.ask("run", good.replace("{", '{"name": "other",', 1))["message"]
+    refusal = editor.ask("run", good.replace("{", '{"name": "other",', 1))
+    assert 'under the name "flow"' in refusal["message"]
     bad = good.replace("out.jsonl", "file/out.jsonl")
     editor.ask("run", bad)
     editor.ask("press", bad, unit="Go")
-    editor.listen_until(
-        lambda heard: heard["status"]["text"] == good or heard["status"]["before"] == good
-    )
+
+    def is_put_back_or_on_offer(heard):
+        status = heard["status"]
+        return status["before" if status["phase"] == "failed" else "text"] == good
+
+    editor.listen_until(is_put_back_or_on_offer)
+
+
+def test_an_edit_that_waits_for_a_call_says_so_and_can_give_it_up(editor, tmp_path):
+    (tmp_path / "own.py").write_text(WAIT)
+    text = in_a_row(Go={"type": "Tick"}, Wait={"type": "Job", "call": "own:wait"}, Out=OUT)
+    editor.ask("run", text)
+    editor.listen_until(lambda heard: heard["units"].get("Wait", {}).get("queued"))
+    with ThreadPoolExecutor() as page:
+        edited = text.replace("out.jsonl", "new.jsonl")
+        applying = page.submit(editor.ask, "run", edited, resume=True)
+        assert editor.wait_for("applying")["units"]["Wait"]["state"] == "working"
+        editor.ask("hurry")
+        assert applying.result() is None
+    (tmp_path / "go").touch()
+    eventually(lambda: json_lines(tmp_path / "new.jsonl") == [{"result": {}}])
 
 
 def test_a_stop_is_for_the_run_that_was_shown_and_is_no_harder_for_being_repeated(editor, tmp_path):

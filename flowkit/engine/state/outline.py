@@ -33,7 +33,9 @@ class _Stub(Unit):
         return self.inputs
 
 
-class _ScheduleStub(_Stub, Scheduled):
+class ScheduleStub(_Stub, Scheduled):
+    """Stands for a schedule of the user's own."""
+
     def next_due(self) -> None:
         return None
 
@@ -99,7 +101,7 @@ def load_outline(store: Store, name: str) -> Graph | None:
 def _rebuilt(type_: str, inputs: list[str], schedule: list[Any] | None) -> Unit:
     classes, settings = schedule or ((), {})
     registered = (unit_class(each) for each in classes if each in registered_units())
-    base: type = next(registered, _ScheduleStub if schedule else _Stub)
+    base: type = next(registered, ScheduleStub if schedule else _Stub)
     unit: Unit = _named(base, type_, tuple(inputs))(**settings)
     return unit
 

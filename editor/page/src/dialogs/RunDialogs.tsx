@@ -99,7 +99,7 @@ export function RerunDialog({ ticks }: { ticks: Tick[] }) {
     >
       <p>
         A rerun goes through the flow as it is on the screen. It really writes and sends, and
-        repeats calls that had succeeded. It takes the place of the dead letters of these ticks:
+        repeats calls that had succeeded. The earlier dead letters of these ticks are then deleted.
       </p>
       <ul className="notes chosen scroll">
         {ticks.map(({ unit, time, key, state }) => (

@@ -155,7 +155,7 @@ function Row({ flow, onAction }: { flow: Flow; onAction: () => void }) {
             </button>
           ))}
         </div>
-        {last && <small>last {fromNow(last.time)}</small>}
+        {last && <small>{fromNow(last.time)}</small>}
       </td>
       <td className="next">
         {next_tick && flow.running && !flow.paused && (
