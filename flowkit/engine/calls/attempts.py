@@ -89,7 +89,8 @@ class Attempts:
             return await self.write_ahead.attempt(call, self._timed)
         if unit.batch_size > 1:
             return await self._timed(unit.perform_batch(call.events))
-        if self._waiting.calls and not self._spacing and unit.streaks():
+        # A retry is made alone, since its waits add to the flow time of the calls after it.
+        if self._waiting.calls and not (self._spacing or call.attempts) and unit.streaks():
             streak = Streak(slot, self._waiting, self._work.nudge)
             try:  # extend the timeout, since the streak's last call starts that much later
                 work = unit.perform_streak(call.events[0], streak.go_on)

@@ -2,7 +2,7 @@
 
 import heapq
 from collections import OrderedDict, deque
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -42,9 +42,9 @@ class ByArrival:
         """Whether a call for these events would wait for another, even with a slot free."""
         return False
 
-    def add(self, call: PendingCall) -> None:
-        if call.phase is Phase.WAITING:
-            self._waiting.calls.append(call)
+    def add(self, calls: Sequence[PendingCall]) -> None:
+        waiting = Phase.WAITING
+        self._waiting.calls.extend([call for call in calls if call.phase is waiting])
 
     def extend(self, call: PendingCall, events: list[Event]) -> None:
         """Note that the last call has gained events."""
@@ -52,8 +52,8 @@ class ByArrival:
     def note_time(self, call: PendingCall) -> None:
         """Note that a call has become a missed one, or has stopped waiting for its retry."""
 
-    def remove(self, call: PendingCall, time: int) -> None:
-        """Note that a call's outcome has left at a flow time."""
+    def remove(self, calls: Sequence[PendingCall], time: int) -> None:
+        """Note that the outcomes of calls have left at a flow time."""
 
     def head(self, *, in_time_order: bool = True) -> PendingCall | None:
         """The call whose outcome is the next to leave, if that is known. It may not have ended."""
@@ -119,7 +119,11 @@ class ByValues(ByArrival):
     def is_taken(self, events: list[Event]) -> bool:
         return any(self._key(event) in self._by_key for event in events)
 
-    def add(self, call: PendingCall) -> None:
+    def add(self, calls: Sequence[PendingCall]) -> None:
+        for call in calls:
+            self._add(call)
+
+    def _add(self, call: PendingCall) -> None:
         self._line_up(call, call.events)
         if call.phase is not Phase.WAITING:  # a restored spool, which must not be interrupted
             self._ended[call.number] = call
@@ -142,16 +146,17 @@ class ByValues(ByArrival):
         if (time := self._timeline.own_end(call)) is not None:
             heapq.heappush(self._missed, (time, call.number))
 
-    def remove(self, call: PendingCall, time: int) -> None:
-        self._ended.pop(call.number, None)
-        for key in call.keys:
-            line = self._by_key[key]
-            was_first = line[0] is call
-            line.remove(call)
-            if not line:
-                del self._by_key[key]
-            elif was_first:
-                self._unblock(line[0], time)
+    def remove(self, calls: Sequence[PendingCall], time: int) -> None:
+        for call in calls:
+            self._ended.pop(call.number, None)
+            for key in call.keys:
+                line = self._by_key[key]
+                was_first = line[0] is call
+                line.remove(call)
+                if not line:
+                    del self._by_key[key]
+                elif was_first:
+                    self._unblock(line[0], time)
 
     def head(self, *, in_time_order: bool = True) -> PendingCall | None:
         ended = self._waiting.ended
@@ -187,7 +192,7 @@ class ByValues(ByArrival):
 
     def _unblock(self, call: PendingCall, time: int) -> None:
         call.blocked_by -= 1
-        if call.runs[0][0].time is not None:
+        if call.runs[0][0].time is not None and call.number in self._calls.by_number:
             call.free_at = time
             self._calls.save(call)
         if not call.blocked_by and call.phase is Phase.WAITING:

@@ -8,7 +8,7 @@ from typing import Any
 
 from flowkit.engine.batch import Origin, Runs
 from flowkit.engine.calls.spool import Spool
-from flowkit.values import Event
+from flowkit.values import Event, EventList
 
 
 class Phase(Enum):
@@ -77,3 +77,13 @@ class PendingCall:
             path, *numbers = row["spool"]
             call.phase, call.outcome = Phase.SUCCEEDED, Spool(Path(path), *numbers)
         return call
+
+
+def calls_for(events: list[Event], origin: Origin, size: int) -> list[PendingCall]:
+    """The calls that take these events, up to `size` each."""
+    if size == 1:
+        runs = [(origin, 1)]  # shared, since only a batch gains further runs
+        return [PendingCall([event], runs) for event in events]
+    starts = range(0, len(events), size)
+    parts = (events if type(events) is EventList else events[x : x + size] for x in starts)
+    return [PendingCall(part, [(origin, len(part))]) for part in parts]

@@ -13,7 +13,7 @@ from pathlib import Path
 from flowkit.engine.batch import Origin
 from flowkit.engine.calls.attempts import Attempts
 from flowkit.engine.calls.order import ByArrival, ByValues
-from flowkit.engine.calls.pending import PendingCall, Phase
+from flowkit.engine.calls.pending import PendingCall, Phase, calls_for
 from flowkit.engine.calls.results import Results
 from flowkit.engine.calls.slots import WaitQueue
 from flowkit.engine.calls.spool import Spool
@@ -152,18 +152,21 @@ class CallQueue:
             self._work.calling[self._node] = None
 
     def _add(self, events: list[Event], origin: Origin) -> None:
-        size, skips = self._unit.batch_size, self._unit.on_busy == "skip"
-        held = 0
-        for start in range(0, len(events), size):
-            some = events if type(events) is EventList else events[start : start + size]
-            if skips and (self._starter.all_slots_taken or self._order.is_taken(some)):
-                self._node.ports["skipped"].emit(some, self._node.origin)
-                continue
-            self._calls.add(call := PendingCall(some, [(origin, len(some))]))
-            self._order.add(call)
-            held += len(some)
-        if held:
-            self._node.hold(origin, held)
+        calls = calls_for(events, origin, self._unit.batch_size)
+        if self._unit.on_busy == "queue":
+            if calls:
+                self._line_up(calls, origin, len(events))
+            return
+        for call in calls:
+            if self._starter.all_slots_taken or self._order.is_taken(call.events):
+                self._node.ports["skipped"].emit(call.events, self._node.origin)
+            else:
+                self._line_up([call], origin, len(call.events))
+
+    def _line_up(self, calls: list[PendingCall], origin: Origin, events: int) -> None:
+        self._calls.add(calls)
+        self._order.add(calls)
+        self._node.hold(origin, events)
 
     def _storable(self, events: list[Event]) -> list[Event]:
         with suppress(ValueError):
@@ -277,7 +280,7 @@ class CallQueue:
             if isinstance(call.outcome, Spool):
                 self._results.copies.recover(call)
                 self._calls.save(call)
-            self._order.add(call)
+            self._order.add([call])
             self._starter.note_retry(call, waits=call.phase is Phase.WAITING and call.attempts > 0)
             for origin, _ in call.runs:
                 self._work.ledger.change(origin.cause)

@@ -1,6 +1,8 @@
 """Passes the outcomes of calls on, in their order and at their flow time."""
 
 from collections.abc import Callable, Sequence
+from itertools import groupby, islice
+from operator import attrgetter
 from typing import Any
 
 from flowkit.engine.batch import Batch, Origin
@@ -47,19 +49,33 @@ class Results:
         while (head := self._order.head(in_time_order=in_time_order)) and head.finished:
             if in_time_order and not self.may_release(head):
                 break
-            time, lane_and_time, leaving = self.time_of(head), head.runs[0][0][:2], []
-            for call in self._order.leaving_from(head):
-                if call is not head and not (
-                    call.phase is Phase.HANDED_IN
-                    and call.runs[0][0][:2] == lane_and_time
-                    and not call.seconds
-                ):
-                    break
-                self._release(call, time)
-                leaving.append(call)
-            self._see_through(time, leaving)
+            time, following = self.time_of(head), self._handed_in_after(head)
+            self._release(head, time)
+            for runs, calls in groupby(following, attrgetter("runs")):
+                self._deliver_all(list(calls), runs[0][0], time)
+            self._see_through(time, [head, *following])
             released = True
         return released
+
+    def _handed_in_after(self, head: PendingCall) -> list[PendingCall]:
+        """The successes of streaks that follow the head, in its lane and at its flow time."""
+        handed_in, runs, lane_and_time = Phase.HANDED_IN, head.runs, head.runs[0][0][:2]
+        following = []
+        for call in islice(self._order.leaving_from(head), 1, None):
+            if call.phase is not handed_in or call.seconds:
+                break
+            if call.runs is not runs and (runs := call.runs)[0][0][:2] != lane_and_time:
+                break
+            following.append(call)
+        return following
+
+    def _deliver_all(self, calls: list[PendingCall], origin: Origin, time: int | None) -> None:
+        node, deliver = self._node, self._unit.deliver
+        leaving = _no_earlier(origin, time)
+        for call in calls:
+            node.origin = leaving
+            self._guarded(deliver, call.events[0], call.outcome)
+        node.hold(origin, -len(calls))
 
     def pass_on_spooled(self, call: PendingCall) -> bool:
         """Pass on one batch of a call's many events, and say whether that was possible."""
@@ -93,11 +109,8 @@ class Results:
         if finished:
             left = self._clock.flow_time() if time is None else time
             self._timeline.note_result(finished[0], left)
-            for call in finished:
-                self._calls.remove(call)
-                self._order.remove(call, left)
-                # asyncio keeps a cancelled timeout for a while, and through its context the call.
-                call.events, call.outcome = [], None
+            self._calls.remove(finished)
+            self._order.remove(finished, left)
         if self._flow.completion.watermarks or not self._calls:  # else nothing has completed
             self._flow.see_through(time)
         self._work.nudge()  # there may be room now
@@ -110,9 +123,7 @@ class Results:
         parts = [(call.runs[0][0], call.events)] if whole else Batch(call.events, call.runs).parts()
         for origin, events in parts:
             node.origin = origin if origin.time == time else _no_earlier(origin, time)
-            if call.phase is Phase.HANDED_IN:
-                self._guarded(unit.deliver, events[0], call.outcome)
-            elif call.phase is Phase.SKIPPED:
+            if call.phase is Phase.SKIPPED:
                 node.ports["skipped"].emit(events, node.origin)
             elif call.phase is Phase.SUCCEEDED and unit.batch_size > 1:
                 self._release_batch(events, call.outcome, start)

@@ -37,6 +37,8 @@ class WaitQueue:
         self.lock = threading.Lock()
         self.moving = True
         """Whether streaks may take calls."""
+        self.starting = 0
+        """How many attempts have a task that has yet to begin. A streak must not overtake them."""
 
     def insert(self, call: PendingCall) -> None:
         with self.lock:
@@ -54,7 +56,7 @@ class WaitQueue:
 
 
 class Streak:
-    """Lets a thread make quick calls one after another for a moment, in one slot.
+    """Lets a thread or a task make quick calls one after another for a moment, in one slot.
 
     That saves each call a round trip through the event loop.
     """
@@ -63,6 +65,7 @@ class Streak:
         self._slot = slot
         self._waiting = waiting
         self._nudge = nudge
+        self._first, self._loop_thread = slot.call, threading.get_ident()
         self._deadline = time.monotonic() + SECONDS_PER_STREAK
         # Wake the engine at the deadline, so that earlier outcomes do not wait for a slow call.
         self._alarm = asyncio.get_running_loop().call_later(SECONDS_PER_STREAK, self.end)
@@ -72,9 +75,13 @@ class Streak:
         waiting, slot = self._waiting, self._slot
         with waiting.lock:
             in_time = waiting.moving and time.monotonic() < self._deadline
-            if not (in_time and waiting.calls) or waiting.calls[0].attempts:
+            if not (in_time and waiting.calls) or waiting.starting or waiting.calls[0].attempts:
                 return None
-            done, following = slot.call, waiting.calls.popleft()
+            done = slot.call
+            # An async call may leave a task behind, which finds its tick and time through the slot.
+            if waiting.calls[0].runs != done.runs and threading.get_ident() == self._loop_thread:
+                return None
+            following = waiting.calls.popleft()
             following.phase, slot.call = Phase.RUNNING, following
             done.outcome = outcome
             # Set the phase last, since the engine's thread reads it without the lock.
@@ -87,4 +94,5 @@ class Streak:
         self._alarm.cancel()
         with self._waiting.lock:
             self._deadline = 0
-        self._nudge()
+        if self._slot.call is not self._first:
+            self._nudge()

@@ -65,6 +65,7 @@ class Starter:
                 slot.call.phase = Phase.RUNNING
                 slot.task = asyncio.create_task(self._attempt(slot))
                 self.running += 1
+                waiting.starting += 1
 
     def cancel(self) -> list[asyncio.Task[None]]:
         for slot in self._slots:
@@ -102,6 +103,7 @@ class Starter:
         self._waiting.ended.append(call)
 
     async def _attempt(self, slot: Slot) -> None:
+        self._waiting.starting -= 1
         try:
             await self._attempts.make(slot)
         finally:

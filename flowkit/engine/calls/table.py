@@ -1,7 +1,7 @@
 """The calls that a unit holds, numbered as they came, and their place in its state."""
 
 from collections import Counter, OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from flowkit.engine.batch import Lane, Origin
 from flowkit.engine.calls.pending import PendingCall
@@ -29,27 +29,33 @@ class CallTable:
             self._next = number
             row = self._table[number][1]
             events = row["events"] or self._events_table(number)[0]
-            self.add(PendingCall.restored(row | {"events": events}))
+            self.add([PendingCall.restored(row | {"events": events})])
         self._next = max([last_left, *self.by_number]) + 1
         self._unsaved.clear()
 
-    def add(self, call: PendingCall) -> None:
-        call.number = number = self._next
-        self._next += 1
-        self.by_number[number] = self._unsaved[number] = call
-        self.lanes[call.runs[0][0].lane] += 1
-        self.events += len(call.events)
+    def add(self, calls: Sequence[PendingCall]) -> None:
+        """Add one or more calls of one lane."""
+        for number, call in enumerate(calls, self._next):
+            call.number = number
+            self.by_number[number] = self._unsaved[number] = call
+            self.events += len(call.events)
+        self._next += len(calls)
+        self.lanes[calls[0].runs[0][0].lane] += len(calls)
 
-    def remove(self, call: PendingCall) -> None:
-        number = call.number
-        del self.by_number[number]
-        self._unsaved.pop(number, None)
-        self.lanes[call.runs[0][0].lane] -= 1
-        self.events -= len(call.events)
-        if number > self.last_left:
-            self.last_left = number
-        if number in self._table.entries and not self._table.pop(number)[1]["events"]:
-            self._events_table(number).drop()
+    def remove(self, calls: Sequence[PendingCall]) -> None:
+        """Remove one or more calls of one lane."""
+        self.lanes[calls[0].runs[0][0].lane] -= len(calls)
+        for call in calls:
+            number = call.number
+            del self.by_number[number]
+            self._unsaved.pop(number, None)
+            self.events -= len(call.events)
+            if number > self.last_left:
+                self.last_left = number
+            if number in self._table.entries and not self._table.pop(number)[1]["events"]:
+                self._events_table(number).drop()
+            # asyncio keeps a cancelled timeout for a while, and through its context the call.
+            call.events, call.outcome = [], None
 
     def save(self, call: PendingCall) -> None:
         """Have a call stored again, after changing it."""

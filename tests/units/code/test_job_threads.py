@@ -1,10 +1,11 @@
-"""A Job's sync function: its threads, timeouts and backlogs."""
+"""A Job's threads, timeouts and backlogs."""
 
 import asyncio
 import os
 import subprocess
 import sys
 import threading
+from contextvars import ContextVar
 
 import pytest
 from hypothesis import given, settings
@@ -214,3 +215,43 @@ def test_a_backlog_goes_through_the_perform_of_a_subclass():
     with Bench(Doubled(call=len)) as bench:
         bench.send("in", *numbers(4))
         assert ns(bench.take("out")) == [0, 2, 4, 6]
+
+
+@pytest.mark.usefixtures("streaks")
+def test_a_backlog_of_async_calls_shares_a_task_and_starts_in_order():
+    async def work(event):
+        calls.append(event["n"])
+        tasks.add(asyncio.current_task())
+        return event["n"] != 50
+
+    calls, tasks = [], set()
+    with Bench(Job(call=work, concurrency=3)) as bench:
+        bench.send("in", *numbers(100))
+        assert ns(bench.take("error")) == [50]
+        assert ns(bench.take("out")) == [n for n in range(100) if n != 50]
+    assert calls == list(range(100))
+    assert len(tasks) < 20
+
+
+@pytest.mark.usefixtures("streaks")
+def test_an_async_call_sees_no_context_variable_of_the_one_before():
+    user = ContextVar("user", default="nobody")
+
+    async def work(event):
+        before = user.get()
+        user.set(event["n"])
+        return before
+
+    with Bench(Job(call=work)) as bench:
+        bench.send("in", *numbers(5))
+        assert [event["result"] for event in bench.take("out")] == ["nobody"] * 5
+
+
+@pytest.mark.usefixtures("streaks")
+def test_a_timeout_in_a_backlog_of_async_calls_fails_the_call_that_hangs(expire):
+    async def work(event):
+        return event["n"] != 3 or expire() or await asyncio.Event().wait()
+
+    flow = flow_of("Go -> Work", Go=Numbers(count=6), Work=Job(call=work, timeout="1m"))
+    out = collect(flow, "Work.out")
+    assert (ns(flow.run().dead_letters), ns(out)) == ([3], [0, 1, 2, 4, 5])

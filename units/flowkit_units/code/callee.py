@@ -3,12 +3,16 @@
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
+from types import GeneratorType
 from typing import Any
 
 from flowkit import CallError, Event, Parameters, copied
+from flowkit_units.code.results import SCALARS
 
 Runner = Callable[[Callable[[], Any]], Awaitable[Any]]
 """Runs a blocking function somewhere else. It can be pickled if the user's function can."""
+
+_PLAIN = SCALARS | {dict, list}
 
 
 class Callee:
@@ -43,13 +47,18 @@ class Callee:
 
 
 def to_the_end(call: Callable[[], Any]) -> Any:
-    result = call()
-    return list(result) if inspect.isgenerator(result) else result
+    return listed(call())
+
+
+def listed(result: Any) -> Any:
+    return list(result) if type(result) is GeneratorType else result
 
 
 def is_pending(result: Any) -> bool:
     """Whether it has yet to be `awaited`."""
-    return inspect.isawaitable(result) or inspect.isasyncgen(result)
+    return type(result) not in _PLAIN and (
+        inspect.isawaitable(result) or inspect.isasyncgen(result)
+    )
 
 
 async def awaited(result: Any) -> Any:

@@ -2,8 +2,11 @@ import asyncio
 import logging
 import pkgutil
 from collections.abc import Callable, Iterable, Mapping
+from contextvars import copy_context
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from flowkit import (
     Call,
@@ -18,7 +21,7 @@ from flowkit import (
     describe_error,
     function_name,
 )
-from flowkit_units.code.callee import Callee, Runner, awaited, is_pending, to_the_end
+from flowkit_units.code.callee import Callee, Runner, awaited, is_pending, listed
 from flowkit_units.code.results import adopted
 from flowkit_units.threads import Threads
 
@@ -26,7 +29,7 @@ _SECONDS_UNTIL_HUNG = 30
 """How long past its timeout a function is waited for, unless the timeout itself is longer."""
 
 
-class _Success(NamedTuple):
+class _Success(Struct, gc=False):
     event: Event
     completes: bool = False
     complaint: Exception | None = None
@@ -165,21 +168,35 @@ class Job(Call, Stateful):
         conditional = self.start_when or self.complete_when or self.until_success or self.count
         if type(self).perform is not Job.perform:  # a streak would go round a subclass's own
             return False
-        return not (conditional or self.completing or self.offloads or self.function.is_async)
+        return not (
+            conditional or self.completing or (self.offloads and not self.function.is_async)
+        )
 
     async def perform_streak(
         self, event: Event, go_on: Callable[[_Success], Event | None]
     ) -> _Success:
-        def streak(event: Event) -> tuple[Event, Any]:
-            while not is_pending(result := self._called_here(event)):
+        def on_thread(event: Event) -> tuple[Event, Any]:
+            while not is_pending(result := listed(self._called_here(event))):
                 following = go_on(_Success(self._with_result(event, result)))
                 if following is None:
                     break
                 event = following
             return event, result
 
+        async def on_loop(event: Event) -> _Success:
+            context, task = copy_context(), asyncio.current_task()
+            while True:
+                success = _Success(self._with_result(event, await self._called_here(event)))
+                # The next call must not inherit a context variable or a cancellation.
+                is_clean = copy_context() == context and task and not task.cancelling()
+                if not is_clean or (following := go_on(success)) is None:
+                    return success
+                event = following
+
         with self.ctx.tick_log():
-            last, result = await self.threads.run(streak, event)
+            if self.function.is_async:
+                return await on_loop(event)
+            last, result = await self.threads.run(on_thread, event)
             return _Success(self._with_result(last, await awaited(result)))
 
     def deliver(self, event: Event, outcome: _Success | None) -> None:
@@ -188,7 +205,10 @@ class Job(Call, Stateful):
             return
         successes = self.tally.get("successes", 0) + 1
         self.tally.put("successes", successes)
-        self.ctx.emit_batch("out", self._parts(outcome.event))
+        if self.split:
+            self.ctx.emit_batch("out", self._parts(outcome.event))
+        else:
+            self.ctx.emit("out", outcome.event)
         if outcome.complaint:
             self.ctx.fail(event, outcome.complaint)
         if (outcome.completes or successes >= self.goal) and "completed" not in self.tally:
@@ -235,7 +255,7 @@ class Job(Call, Stateful):
 
     def _parts(self, event: Event) -> list[Event]:
         field = self.result_field
-        if self.split and field and isinstance(event.get(field), list):
+        if field and isinstance(event.get(field), list):
             return [{**event, field: item} for item in event[field]]
         return [event]
 
@@ -254,7 +274,7 @@ class Job(Call, Stateful):
             raise CallError(f"inputs: {describe_error(error)}", permanent=True) from error
 
     def _called_here(self, event: Event) -> Any:
-        return to_the_end(self.function.bound(event, self._inputs(event)))
+        return self.function.bound(event, None if self.inputs is None else self._inputs(event))()
 
     def _with_result(self, event: Event, result: Any) -> Event:
         if result is False:
