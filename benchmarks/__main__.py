@@ -11,6 +11,7 @@ import flowkit_units
 from benchmarks.console import console
 from benchmarks.history import history, outcomes
 from benchmarks.keyed import many_schedules
+from benchmarks.network import network
 from benchmarks.operators import operators
 from benchmarks.over import over
 from benchmarks.races import RACES, Setup
@@ -36,6 +37,7 @@ BY_NAME = {
         commands,
         over,
         operators,
+        network,
     )
 } | SQL_RACES
 
