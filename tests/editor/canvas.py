@@ -61,6 +61,8 @@ class Canvas:
         self.unit(name).locator("strong").dblclick()
 
     def apply(self):
+        # The button is enabled once the Run before it has its answer, which must not pass for this.
+        self.page.get_by_role("button", name="Apply", exact=True).last.click(trial=True)
         with self.page.expect_response("**/run") as answer:
             self.click("Apply")
         return answer.value

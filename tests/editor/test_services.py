@@ -78,6 +78,7 @@ def dry_run_until(canvas, printed):
 
 
 def mend_apply_and_replay(canvas, setting, value):
+    expect(canvas.phase).to_have_text("Running")  # until then, the count may be the dry run's
     expect(canvas.page.get_by_role("tab", name="Dead letters")).to_contain_text("1")
     canvas.field(setting).fill(value)
     assert canvas.apply().ok

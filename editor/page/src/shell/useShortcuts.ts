@@ -12,8 +12,8 @@ const around = ({ target }: Event, selector: string) =>
 const isTyping = (event: Event) => around(event, "input, textarea") !== null;
 
 /**
- * Whether the form, or a list of choices, was the last thing to be clicked or focused. The focus alone cannot tell:
- * it falls to the page's body when the button that had it goes away.
+ * Whether the form, or a list of choices, was the last thing to be clicked or focused. The focus
+ * alone cannot tell: it falls to the page's body when the button that had it goes away.
  */
 function useIsInForm() {
   const form = useRef<Element>(null);
@@ -24,6 +24,7 @@ function useIsInForm() {
   useListener("focusin", note);
   return () => Boolean(form.current?.isConnected);
 }
+
 const isEditing = () => useUi.getState().view === "editor";
 
 function chordOf({ ctrlKey, metaKey, shiftKey, altKey, key }: KeyboardEvent) {
