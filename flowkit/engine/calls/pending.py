@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +28,7 @@ class Phase(Enum):
 _UNDER_WAY = (Phase.WAITING, Phase.RUNNING)
 _COUNTERS = ("attempts", "not_before", "passed_on", "seconds", "free_at", "batch")
 """Stored only if they are not 0 or empty, as most are."""
+_counters_of = attrgetter(*_COUNTERS)
 
 
 @dataclass(eq=False, slots=True)
@@ -62,9 +64,11 @@ class PendingCall:
         """Whether all that is left is to pass its outcome on, at one go."""
         return self.phase not in _UNDER_WAY and not isinstance(self.outcome, Spool)
 
-    def stored(self) -> dict[str, Any]:
-        row = {"events": self.events, "runs": [(x.stored(), count) for x, count in self.runs]}
-        row |= {name: value for name in _COUNTERS if (value := getattr(self, name))}
+    def stored(self, runs: list[Any]) -> dict[str, Any]:
+        """`runs` is the stored form of its own, which calls that came together share."""
+        row = {"events": self.events, "runs": runs}
+        if any(counters := _counters_of(self)):
+            row |= {name: value for name, value in zip(_COUNTERS, counters, strict=True) if value}
         if isinstance(spool := self.outcome, Spool) and spool.path:
             row["spool"] = [str(spool.path), spool.offset, spool.count, spool.size, spool.copied]
         return row

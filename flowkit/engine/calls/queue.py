@@ -262,11 +262,11 @@ class CallQueue:
     def _flush(self) -> None:
         if self._attempts.write_ahead:
             self._attempts.write_ahead.prepare()
-        for call in self._calls.take_unsaved():
+        for call in (unsaved := self._calls.take_unsaved()):
             if isinstance(call.outcome, Spool):
                 self._results.copies.copy_some(call.outcome)
                 self._work.checkpoints.before_commit.append(call.outcome.sync)
-            self._calls.store(call)
+        self._calls.store(unsaved)
         if (timeline := self._timeline.stored()) != self._pace.get("timeline", []):
             self._pace.put("timeline", timeline)
         if self._calls.overtaken():

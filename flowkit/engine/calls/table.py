@@ -2,6 +2,8 @@
 
 from collections import Counter, OrderedDict
 from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import attrgetter
 
 from flowkit.engine.batch import Lane, Origin
 from flowkit.engine.calls.pending import PendingCall
@@ -66,12 +68,15 @@ class CallTable:
         unsaved, self._unsaved = self._unsaved, {}
         return list(unsaved.values()) if self._table.durable else []
 
-    def store(self, call: PendingCall) -> None:
-        row = call.stored()
-        if len(call.events) > _MOST_EVENTS_IN_A_ROW:
-            self._events_table(call.number).save(0, row["events"])
-            row["events"] = []
-        self._table.save(call.number, [call.runs[0][0].stored(), row])
+    def store(self, calls: Sequence[PendingCall]) -> None:
+        for runs, together in groupby(calls, attrgetter("runs")):
+            stored_runs = [(origin.stored(), count) for origin, count in runs]
+            for call in together:
+                row = call.stored(stored_runs)
+                if len(call.events) > _MOST_EVENTS_IN_A_ROW:
+                    self._events_table(call.number).save(0, row["events"])
+                    row["events"] = []
+                self._table.save(call.number, [stored_runs[0][0], row])
 
     def _events_table(self, number: int) -> KeyedTable[list[Event]]:
         """A large batch has its own, so that it is not written again as other calls come and go."""

@@ -37,6 +37,8 @@ def plain_headers(lines: Iterable[tuple[str, str]]) -> Headers:
 
 def printable(text: str) -> str:
     """aiohttp keeps a header's stray bytes as surrogates, which no event can hold."""
+    if text.isascii():
+        return text
     return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 

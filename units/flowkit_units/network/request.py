@@ -34,6 +34,8 @@ class Request:
     @property
     def cross_origin(self) -> bool:
         url, home = self.url, self.home
+        if url.raw_authority == home.raw_authority:  # the usual case, which needs no parsing
+            return url.scheme != home.scheme
         return (url.scheme, url.host, url.port) != (home.scheme, home.host, home.port)
 
     def following(self, link: str) -> "Request":
