@@ -103,7 +103,7 @@ class Driver:
                 self._checkpoint_after(max(_SECONDS_BETWEEN_CHECKPOINTS_WHILE_CALLING, affordable))
                 await self._sleep()
             elif self._checkpoints.wanted or self._checkpoints.under_way:
-                self._checkpoint_after(0)
+                self._checkpoint_after(self._checkpoints.idle_interval)
                 await self._sleep()
             elif not self._may_end():
                 if isinstance(self._clock, VirtualClock) and self._clock.limit is not None:
@@ -199,8 +199,10 @@ class Driver:
     async def _sleep(self) -> None:
         longest = self._mode.polling.pause(_LONGEST_SLEEP) if self.sources_may_go else 0
         clock, waits = self._clock, [longest or _LONGEST_SLEEP]
-        if self._checkpoints.wanted and not self._checkpoints.under_way:
+        if (checkpoints := self._checkpoints).wanted and not checkpoints.under_way:
             waits.append(_SECONDS_BETWEEN_CHECKPOINTS_WHILE_CALLING)
+            if checkpoints.idle_interval and not self._calls_running():
+                waits.append(checkpoints.idle_interval - checkpoints.seconds_since_taken)
         due = self.flow.agenda.earliest()
         if due is not None and self.sources_may_go and not (clock.virtual or self._mode.brief):
             waits.append((due - clock.wall()) / SECOND)

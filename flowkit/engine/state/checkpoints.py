@@ -18,6 +18,7 @@ from flowkit.store import Checkpoint, Lease
 
 SECONDS_UNDER_LOAD = 1.0
 _MOST_SECONDS_UNDER_LOAD = 5.0
+_SECONDS_FOR_THE_NEXT_REQUEST = 0.01
 
 Work = Callable[[], object]
 
@@ -58,6 +59,12 @@ class Checkpoints:
         self.requested = False
         self.cost = 0.0
         """The seconds that the last snapshot took."""
+        self.idle_interval = 0.0
+        """The seconds from the last checkpoint to one that nobody asks for, if the flow is idle.
+
+        A sender that waited for a commit often sends again at once. What the commit left unsaved
+        then shares that sender's next checkpoint, instead of delaying it with one of its own.
+        """
         self._waiters: list[asyncio.Future[None]] = []
         self._commit: _Commit | None = None
         self._taken_at = self._committed_at = time.monotonic()
@@ -134,6 +141,8 @@ class Checkpoints:
         self._commit.done.result()
         (_, participants, waiters), self._commit = self._commit, None
         self._committed_at = time.monotonic()
+        patience = self.seconds_since_taken + _SECONDS_FOR_THE_NEXT_REQUEST
+        self.idle_interval = patience if waiters else 0
         for participant in participants:
             participant.committed()
         for waiter in waiters:

@@ -225,3 +225,27 @@ def test_a_busy_port_stops_the_run_unless_it_is_a_due_run(free_port, tmp_path):
         with pytest.raises(RunError, match=r'Hook cannot listen on .* another "port"'):
             flow.run()
         assert not flow.run(due=True, state=tmp_path / "state.db").finished
+
+
+def test_requests_in_a_row_take_one_checkpoint_each(free_port, tmp_path, monkeypatch):
+    class Confirms(Unit):
+        """Changes its state again after each commit, as a Sink does."""
+
+        def open(self):
+            self.pending = self.ctx.table("pending", int)
+
+        def on_in(self, event):
+            self.pending.put("n", event["n"])
+
+        def flush(self):
+            stored.append(self.pending.get("n"))
+
+        def committed(self):
+            self.pending.discard("n")
+
+    monkeypatch.setattr("flowkit.engine.state.checkpoints._SECONDS_FOR_THE_NEXT_REQUEST", 600)
+    stored = []
+    flow = flow_of("Hook -> Write", Hook=Webhook(port=free_port), Write=Confirms())
+    with running(flow, state=tmp_path / "s.db"):
+        assert [post(free_port, {"n": n}) for n in range(5)] == [202] * 5
+        assert stored[-5:] == list(range(5))
