@@ -15,6 +15,7 @@ from flowkit.engine.calls.timeline import Timeline
 from flowkit.engine.dispatch import Dispatcher
 from flowkit.engine.node import Node
 from flowkit.model.call import Call
+from flowkit.model.hooks import defines
 from flowkit.model.outputs import ScreensBatches
 from flowkit.values import Event, RunError
 
@@ -32,6 +33,7 @@ class Results:
         self._flow, self._node, self._unit = flow, node, unit
         self._calls, self._order, self._timeline = calls, order, timeline
         self._work, self._clock = flow.work, flow.mode.clock
+        self._only_emits = unit.batch_size == 1 and not defines(node.unit, "deliver")
         self.copies = SpoolCopies(node)
 
     def time_of(self, head: PendingCall | None) -> int | None:
@@ -44,12 +46,12 @@ class Results:
         return time is None or self._flow.agenda.may_release(self._node, time)
 
     def release_finished(self, *, in_time_order: bool) -> bool:
-        """Pass on the next outcomes, those of one streak, lane and flow time together."""
+        """Pass on the next outcomes, successes of one lane and flow time together."""
         released = False
         while (head := self._order.head(in_time_order=in_time_order)) and head.finished:
             if in_time_order and not self.may_release(head):
                 break
-            time, following = self.time_of(head), self._handed_in_after(head)
+            time, following = self.time_of(head), self._leaving_with(head)
             self._release(head, time)
             for runs, calls in groupby(following, attrgetter("runs")):
                 self._deliver_all(list(calls), runs[0][0], time)
@@ -57,17 +59,24 @@ class Results:
             released = True
         return released
 
-    def _handed_in_after(self, head: PendingCall) -> list[PendingCall]:
-        """The successes of streaks that follow the head, in its lane and at its flow time."""
+    def _leaving_with(self, head: PendingCall) -> list[PendingCall]:
+        """The successes that follow the head, in its lane and at its flow time."""
         handed_in, runs, lane_and_time = Phase.HANDED_IN, head.runs, head.runs[0][0][:2]
         following = []
         for call in islice(self._order.leaving_from(head), 1, None):
-            if call.phase is not handed_in or call.seconds:
+            if call.phase is not handed_in and not (self._is_plain(head) and self._is_plain(call)):
+                break
+            if call.seconds:
                 break
             if call.runs is not runs and (runs := call.runs)[0][0][:2] != lane_and_time:
                 break
             following.append(call)
         return following
+
+    def _is_plain(self, call: PendingCall) -> bool:
+        """Whether it is a live success that only emits its outcome, which any batch can take."""
+        is_live = call.runs[0][0].time is None
+        return self._only_emits and is_live and call.phase is Phase.SUCCEEDED and call.finished
 
     def _deliver_all(self, calls: list[PendingCall], origin: Origin, time: int | None) -> None:
         node, deliver = self._node, self._unit.deliver
