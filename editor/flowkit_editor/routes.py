@@ -75,7 +75,6 @@ class Editor:
         return {
             "path": str(self._folder.path),
             "files": files,
-            "running": sorted({each.path.name for each in self._console.runners() if each.child}),
             "unused": self._folder.unused(),
         }
 

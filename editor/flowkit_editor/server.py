@@ -75,7 +75,7 @@ async def _listen(runner: web.AppRunner, port: int) -> str:
     try:
         await web.TCPSite(runner, _HOST, port).start()
     except OSError as error:
-        advice = "Choose another port."
+        advice = "Choose another with --port, or for serve with --ui-port."
         raise RunError(f"Cannot listen on port {port}: {error.strerror}. {advice}") from None
     return f"http://{_HOST}:{runner.addresses[0][1]}"
 

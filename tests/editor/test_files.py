@@ -49,7 +49,6 @@ def test_only_flow_files_in_the_folder_are_read_or_written(editor, tmp_path, tmp
     assert editor.api("GET", "flows") == {
         "path": str(tmp_path),
         "files": ["flow.json"],
-        "running": [],
         "unused": "flow-2.json",
     }
 

@@ -102,7 +102,6 @@ def test_a_backfill_runs_beside_the_live_run(editor, tmp_path):
     hourly = flow_text({"Every": {"type": "Scheduler", "cron": "@hourly"}})
     assert editor.ask("run", hourly, mode="backfill", start="2026-01-01", end="2026-01-02") is None
     assert editor.wait_for("finished")["units"]["Every"]["sent"] == {"out": 24}
-    assert editor.api("GET", "flows")["running"] == ["flow.json"]
     editor.ask("turn", mode="run")
     assert editor.wait_for("running")["status"]["text"] == counting("1")
     wait_for_more(tmp_path / "out.jsonl")

@@ -58,7 +58,6 @@ export function OpenDialog() {
             onClick={() => leave(() => open(file))}
           >
             {file}
-            {folder.running.includes(file) && <span className="phase running">running</span>}
           </Button>
         ))}
       </div>

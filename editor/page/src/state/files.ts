@@ -11,7 +11,6 @@ const NOT_ON_DISK: Stored = { text: "", version: null };
 export interface Folder {
   path: string;
   files: string[];
-  running: string[];
   /** A file name that is free. */
   unused: string;
 }
@@ -38,7 +37,7 @@ export const open = async (file: string, trail: string[] = []) =>
 export async function create(file: string) {
   const stored = await ask<Stored>(flowPath(file));
   if (stored.version) throw new Refusal(`${file} exists. Open it above, or choose another name.`);
-  leave(() => display(file, stored, []));
+  leave(() => display(file, stored, []).then(() => show({ view: "editor" })));
 }
 
 export function openPart(type: string) {
@@ -120,7 +119,12 @@ export function importFile(dropped: File) {
       "import",
       { name: dropped.name, data: await base64Of(dropped) },
     );
-    show({ side: null, watched: null, dialog: notes.length ? { kind: "imported", notes } : null });
+    show({
+      view: "editor",
+      side: null,
+      watched: null,
+      dialog: notes.length ? { kind: "imported", notes } : null,
+    });
     await load(file, NOT_ON_DISK, [], text);
     notify(`Imported ${dropped.name}. Saving will write ${file}.`);
   });
