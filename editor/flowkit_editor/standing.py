@@ -5,11 +5,12 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from flowkit.api.loading import load_draft
 from flowkit.ops import dead_letters, history_report
 from flowkit.ops.overview import overview
 from flowkit.ops.stored import StoredFlow, location_of
 from flowkit.store import Store
-from flowkit.values import RunError
+from flowkit.values import FlowError, RunError
 from flowkit_editor.redaction import Redactor
 from flowkit_editor.stored import ShownFlow
 from flowkit_editor.ticks import for_page
@@ -43,7 +44,7 @@ def of_folder(folder: Path, state: str, redactor: Redactor) -> list[Facts]:
     with closing(StoredFlow("", location, None)) as shared, shared.reading() as store:
         return [
             _summary(facts, redactor)
-            | {"file": Path(facts["file"]).name, "recent": _recent(store, facts["flow"], redactor)}
+            | {"file": Path(facts["file"]).name, "recent": _recent(store, facts, redactor)}
             for facts in flows
         ]
 
@@ -59,11 +60,13 @@ def _summary(facts: Facts, redactor: Redactor) -> Facts:
     }
 
 
-def _recent(store: Store, name: str, redactor: Redactor) -> list[Facts]:
-    graph = StoredFlow(name, None, None).graph(store)
+def _recent(store: Store, facts: Facts, redactor: Redactor) -> list[Facts]:
+    name, lacks_outline = facts["flow"], facts["backfills"] and not facts["checkpoint"]
     try:
+        draft = load_draft(Path(facts["file"])) if lacks_outline else None
+        graph = StoredFlow(name, None, draft).graph(store)
         ticks = history_report.listed(graph, store, name, limit=_RECENT_TICKS)
-    except RunError:  # a custom schedule's ticks need its code, and must hide no other flow
+    except (FlowError, RunError):  # ticks that cannot be read must hide no other flow
         return []
     return [for_page(tick, redactor) for tick in ticks]
 

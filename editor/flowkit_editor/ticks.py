@@ -75,7 +75,8 @@ def in_full(flow: ShownFlow, store: Store, asked: ShownTick) -> Facts:
     graph = flow.drawn_graph(store) if has_parts else None
     for attempt in tick["attempts"]:
         units = {unit: from_counts(counts) for unit, counts in attempt.pop("counts").items()}
-        attempt["units"] = with_parts(graph, units)
+        on_canvas = with_parts(graph, units).items()
+        attempt["units"] = {name: unit for name, unit in on_canvas if unit.received or unit.sent}
         for error in attempt["errors"]:
             error["error"] = redactor.text(error["error"])
         for line in attempt["log"]:

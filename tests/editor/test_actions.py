@@ -107,3 +107,15 @@ def test_pages_part_the_keys_of_one_instant_and_a_rerun_is_of_the_attempt_shown(
         assert "run again since" in editor.ask("rerun", text, ticks=chosen)["message"]
         again = [tick for tick in flow.history() if tick["attempt"] > 1]
         assert [(x["key"], x["time"].year, x["attempt"]) for x in again] == [(2**60, 2000, 2)]
+
+
+def test_a_flow_that_was_only_backfilled_has_its_ticks_in_the_overview_and_the_grid(launch):
+    text = dividing(YEARLY, "(counter - 8)")
+    editor = launch(text)
+    editor.ask("run", text, mode="backfill", start="2000-01-01", end="2010-01-01")
+    editor.wait_for("finished")
+    [flow] = editor.api("GET", "overview")["flows"]
+    ticks = editor.ask("history", text)["ticks"]
+    for shown in (flow["recent"], ticks):
+        assert [tick["state"] for tick in shown] == ["ok"] * 8 + ["failed", "ok"]
+    assert ticks[8]["units"] == {"Go": "ok", "Div": "failed"}

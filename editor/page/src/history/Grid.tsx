@@ -68,7 +68,7 @@ export function Grid({ ticks }: { ticks: GridTick[] }) {
         <button
           key={idOf(tick)}
           type="button"
-          className="column"
+          className={`column ${tick.units || tick.state === "skipped" ? "" : "unrecorded"}`}
           data-state={tick.state}
           aria-label={describe(tick)}
           aria-pressed={chosen.has(idOf(tick))}
