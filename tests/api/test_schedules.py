@@ -1,7 +1,10 @@
 """`connect(...).schedules(unit)`, and `flowkit schedules`."""
 
+import os
+import random
 import sqlite3
 import time
+from collections import Counter
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -114,6 +117,49 @@ def test_changes_made_while_it_was_down_count_from_their_own_time(state, monkeyp
     assert sorted(ticks[3:]) == [("a", minute(4), 2, True), ("d", minute(4), 1, False)]
     schedules.unpause("b")
     assert [(x["id"], x["time"]) for x in due(state)] == [("b", minute(n)) for n in range(1, 5)]
+
+
+@pytest.mark.parametrize("edited", "abc")
+def test_an_edit_that_waits_for_a_missed_tick_changes_no_other_key(state, monkeypatch, edited):
+    monkeypatch.setattr(time, "time_ns", wall := WallClock())
+    wall.move("30s")
+    schedules = connect(shop(), state=state).schedules("Each")
+    schedules.set_all({"key": key, "cron": "* * * * *", "fields": {"plan": key}} for key in "abc")
+    wall.move("1m")
+    schedules.set(edited, "* * * * *", fields={"plan": "new"})
+    wall.move("2m")
+    assert sorted((x["id"], x["time"], x["counter"], x["plan"]) for x in due(state)) == [
+        (key, minute(n + 1), n, "new" if n and key == edited else key)
+        for key in "abc"
+        for n in range(3)
+    ]
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("KEYED_SEEDS", "6"))))
+def test_random_changes_between_runs_give_each_tick_once(state, monkeypatch, seed):
+    monkeypatch.setattr(time, "time_ns", wall := WallClock())
+    wall.move("30s")
+    schedules, pick = connect(shop(), state=state).schedules("Each"), random.Random(seed)
+    steps, plans, counters, now, expected, ticks = {}, {}, Counter(), 0, [], []
+    for _ in range(80):
+        key, action = pick.choice("abcdef"), pick.choice(["set", "set", "wait", "hold", "run"])
+        if action == "set":
+            steps[key], plans[key] = pick.choice([1, 1, 2]), pick.randrange(9)
+            schedules.set(key, f"*/{steps[key]} * * * *", fields={"plan": plans[key]})
+        elif action == "hold" and key in steps:
+            pick.choice([schedules.pause, schedules.unpause])(key)
+        elif action == "run":
+            ticks += due(state)
+        else:
+            wall.move("1m")
+            now += 1
+            keys = [key for key, step in steps.items() if now % step == 0]
+            expected += [(key, minute(now), counters[key], plans[key]) for key in keys]
+            counters.update(keys)
+    for key in steps:
+        schedules.unpause(key)
+    got = [(x["id"], x["time"], x["counter"], x["plan"]) for x in ticks + due(state)]
+    assert sorted(got, key=lambda tick: tick[0]) == sorted(expected)
 
 
 def test_catch_up_applies_to_a_pause_of_the_whole_flow(state, monkeypatch):

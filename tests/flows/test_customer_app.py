@@ -158,6 +158,8 @@ def test_no_request_and_no_tick_is_lost_or_doubled(database, tmp_path, free_port
     assert set(sent.values()) == {1} and sent.keys() >= set(reminders)
     ticks = defaultdict(list)
     for line in (line for line in lines if "time" in line):
+        if "plan" in line:
+            assert line["customer"] == f"c{int(line['plan']) % BY_REQUEST}"
         ticks[line["customer"]].append((line["counter"], instant(line["time"])))
     assert ticks.keys() == entries.keys() and len(ticks) == SCHEDULES
     for customer, own in ticks.items():

@@ -85,7 +85,7 @@ class Groups:
         cursor = replace(series.cursor, counter=series.cursor.counter + member.offset)
         alone = {key: Member(0, member.fields)}
         own = Series(series.rules, request, cursor)
-        return Group(group.spec, own, alone, list(group.pauses), group.edits)
+        return Group(group.spec, own, alone, list(group.pauses), list(group.edits))
 
     def hold(self, group: Group) -> None:
         """Store a group without a due time."""
