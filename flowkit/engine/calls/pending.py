@@ -1,11 +1,12 @@
 """One call: its events, its attempts so far, and its stored form."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 from enum import Enum, auto
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from flowkit.engine.batch import Origin, Runs
 from flowkit.engine.calls.spool import Spool
@@ -31,8 +32,7 @@ _COUNTERS = ("attempts", "not_before", "passed_on", "seconds", "free_at", "batch
 _counters_of = attrgetter(*_COUNTERS)
 
 
-@dataclass(eq=False, slots=True)
-class PendingCall:
+class PendingCall(Struct, eq=False):
     events: list[Event]
     runs: Runs
     phase: Phase = Phase.WAITING

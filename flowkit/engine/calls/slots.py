@@ -7,9 +7,10 @@ import time
 from bisect import insort
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any
+
+from msgspec import Struct
 
 from flowkit.engine.calls.pending import PendingCall, Phase
 from flowkit.values import Event
@@ -17,8 +18,7 @@ from flowkit.values import Event
 SECONDS_PER_STREAK = 0.002
 
 
-@dataclass(eq=False, slots=True)
-class Slot:
+class Slot(Struct, eq=False):
     call: PendingCall
     task: asyncio.Task[None] | None = None
     given_up: bool = False

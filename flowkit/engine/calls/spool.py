@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct, field
 
 from flowkit.values import Columns, Event, EventList, RunError
 
@@ -15,8 +16,7 @@ _EVENTS_IN_MEMORY = 1024
 _LENGTH_BYTES = 8
 
 
-@dataclass(eq=False)
-class Spool:
+class Spool(Struct, eq=False):
     """Batches, in memory while they are few and otherwise in a file."""
 
     path: Path | None = None

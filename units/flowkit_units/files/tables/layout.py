@@ -4,9 +4,11 @@ import csv
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from itertools import count, takewhile
 from typing import TYPE_CHECKING, NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from flowkit_units.files.tables.header import (
     DoubtfulHeader,
@@ -94,8 +96,7 @@ def unique_names(names: list[str]) -> list[str]:
     return list(unique)
 
 
-@dataclass
-class Sniffer:
+class Sniffer(Struct):
     """Works out what the settings leave open, from a file's first lines."""
 
     delimiter: str | None = None
