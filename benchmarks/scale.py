@@ -49,8 +49,8 @@ def _checkpoint_seconds(setup: Setup, pending: int) -> float:
     commits: list[tuple[int, float]] = []
     flow = Flow().add("Wait", Watched(by=timedelta(days=1)))
     flow.start(state=setup.scratch / f"delays-{pending}.db")
-    for number in range(pending):
-        flow.send("Wait", {"number": number})
+    for start in range(0, pending, 10_000):
+        flow.send("Wait", [{"number": n} for n in range(start, min(start + 10_000, pending))])
     commit_time(pending)
     seconds = []
     for number in range(pending, pending + 51):
