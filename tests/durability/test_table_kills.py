@@ -53,11 +53,12 @@ class Load:
         self.wait_for_a_random_moment_of_loading()
         leader.terminate()
         assert leader.wait() == 0
-        end = self.highest() + 1
+        failed = ns(json_lines(self.folder / "failed.jsonl"))
+        end = max([self.highest(), *failed]) + 1  # the very last row may be a bad one
         good = [n for n in range(end) if n % BAD_EVERY != 1]
         assert [n for (n,) in self.db.sql("SELECT n FROM t ORDER BY n")] == good
         assert ns(json_lines(self.folder / "done.jsonl")) == good
-        assert ns(json_lines(self.folder / "failed.jsonl")) == [*range(1, end, BAD_EVERY)]
+        assert failed == [*range(1, end, BAD_EVERY)]
         assert self.db.sql("SELECT count(*) FROM flowkit_commits") == [(0,)]
 
 
